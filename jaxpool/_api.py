@@ -4,9 +4,11 @@ import functools
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from jaxpool import _borders, _primitives
+from jaxpool import _primitives
 from jaxpool._arguments import (
+    LIMIT,
     Arguments,
     Array,
     Implementation,
@@ -16,9 +18,8 @@ from jaxpool._arguments import (
     adaptive_pooling,
     fixed_pooling,
 )
-from jaxpool._borders import PadMode
-from jaxpool._dtypes import NATIVE_DTYPES, as_inexact, widen
-from jaxpool._geometry import Pooling
+from jaxpool._dtypes import NATIVE_DTYPES, result_dtype, sum_dtype, widen
+from jaxpool._geometry import PadMode, Pooling, Size
 
 
 def avg_pool(
@@ -67,13 +68,9 @@ def avg_pool(
         ceil_mode=ceil_mode,
         count_include_pad=count_include_pad,
         divisor_override=divisor_override,
+        pad_mode=pad_mode,
     )
-    check.choice("pad_mode", pad_mode, _borders.PAD_MODES)
-    if pad_mode != "constant" and not count_include_pad:
-        check.refuse(
-            "count_include_pad", False, f"conflicts with {pad_mode=}, which pads with data"
-        )
-    return _pool(as_inexact(inputs), pooling, check.implementation(implementation), pad_mode)
+    return _pool(inputs, pooling, check.implementation(implementation))
 
 
 def adaptive_avg_pool(
@@ -98,7 +95,7 @@ def adaptive_avg_pool(
     """
     check = Arguments(inputs)
     pooling = adaptive_pooling(check, output_shape, axes)
-    return _pool(as_inexact(inputs), pooling, check.implementation(implementation))
+    return _pool(inputs, pooling, check.implementation(implementation))
 
 
 def masked_avg_pool(
@@ -141,42 +138,64 @@ def masked_avg_pool(
         ceil_mode=ceil_mode,
         count_include_pad=True,
         divisor_override=1,
+        pad_mode=pad_mode,
     )
-    check.choice("pad_mode", pad_mode, _borders.PAD_MODES)
-    check.implementation(implementation)
-    min_count = check.integer("min_count", min_count, min_count, minimum=1)
-    x, keep = as_inexact(inputs), _expand_mask(check, mask, sums)
+    least = check.integer("min_count", min_count, min_count, minimum=1)
+    if least >= LIMIT:
+        check.refuse("min_count", min_count, "must stay below 2**31")
 
-    wide = widen(x)
-    total = _pool(jnp.where(keep, wide, 0), sums, implementation, pad_mode)
-    count = _pool(keep.astype(jnp.finfo(wide.dtype).dtype), sums, implementation, pad_mode)
-    mean = total / jnp.maximum(count, 1).astype(wide.dtype)
-    return jnp.where(count >= min_count, mean, jnp.asarray(fill_value, wide.dtype)).astype(x.dtype)
-
-
-def _expand_mask(check: Arguments, mask: Array, pooling: Pooling) -> jax.Array:
-    """Broadcasts `mask` along the pooled axes only, so that channels can share their counts."""
-    keep = jnp.asarray(mask).astype(bool)
-    shape = [1] * (len(check.shape) - keep.ndim) + list(keep.shape)
-    if len(shape) > len(check.shape) or any(
-        size not in (1, full) for size, full in zip(shape, check.shape, strict=True)
-    ):
+    # On the host, before JAX narrows 64-bit numbers, which could turn them into zeros.
+    keep = mask if isinstance(mask, jax.Array) else np.asarray(mask, bool)
+    if not _broadcasts(keep.shape, check.shape):
         check.refuse("mask.shape", keep.shape, "does not broadcast to inputs")
-    keep = keep.reshape(shape)
-    for position in pooling.positions:
-        shape[position] = check.shape[position]
-    return keep & jnp.ones(shape, bool)
+    dtype = sum_dtype(check.dtype)
+    if np.iscomplexobj(fill_value) and dtype.kind != "c":
+        check.refuse("fill_value", fill_value, "is complex, but inputs is not", TypeError)
+    fill = fill_value if isinstance(fill_value, jax.Array) else np.asarray(fill_value, dtype)
+    if not _broadcasts(fill.shape, shape := sums.result_shape(check.shape, backward=False)):
+        check.refuse("fill_value.shape", fill.shape, f"does not broadcast to the result's {shape}")
+    return _masked_pool(inputs, keep, fill, sums, least, check.implementation(implementation))
 
 
-def _pool(
-    x: jax.Array, pooling: Pooling, implementation: Implementation, pad_mode: PadMode = "constant"
-) -> jax.Array:
-    """Applies `pooling` to floating-point or complex `x`."""
+def _broadcasts(shape: tuple[Size, ...], full: tuple[Size, ...]) -> bool:
+    pairs = zip(shape[::-1], full[::-1], strict=False)
+    return len(shape) <= len(full) and all(size in (1, whole) for size, whole in pairs)
+
+
+def _with_rank(x: jax.Array, rank: int) -> jax.Array:
+    return jnp.expand_dims(x, range(rank - x.ndim))
+
+
+# Each public function ends in one jitted call, so that it is one dispatch when called eagerly.
+@functools.partial(jax.jit, static_argnums=(1, 2), inline=True)
+def _pool(x: jax.Array, pooling: Pooling, implementation: Implementation) -> jax.Array:
+    dtype = result_dtype(x.dtype)
     if jnp.iscomplexobj(x):
-        parts = (_pool(part, pooling, implementation, pad_mode) for part in (x.real, x.imag))
-        return jax.lax.complex(*parts)
-    pool = functools.partial(_primitives.pool, implementation=implementation)
-    if pad_mode == "constant" and x.dtype in NATIVE_DTYPES:
-        return pool(x, pooling)
-    # Widen before padding, or the gradient would add up the borders in low precision.
-    return _borders.pool_with_borders(pool, widen(x), pooling, pad_mode).astype(x.dtype)
+        return jax.lax.complex(*(_pool(part, pooling, implementation) for part in (x.real, x.imag)))
+    if x.dtype in NATIVE_DTYPES:
+        return _primitives.pool(x, pooling, implementation)
+    return _primitives.pool(widen(x), pooling, implementation).astype(dtype)
+
+
+@functools.partial(jax.jit, static_argnums=(3, 4, 5), inline=True)
+def _masked_pool(
+    x: jax.Array,
+    mask: jax.Array,
+    fill: jax.Array,
+    sums: Pooling,
+    min_count: int,
+    implementation: Implementation,
+) -> jax.Array:
+    # The mask is broadcast along the pooled axes only, so that channels can share their counts.
+    keep = _with_rank(mask.astype(bool), x.ndim)
+    keep &= jnp.ones(sums.result_shape(keep.shape, backward=True), bool)
+    wide = widen(x)
+    total = _pool(jnp.where(keep, wide, 0), sums, implementation)
+    count = _pool(keep.astype(wide.real.dtype), sums, implementation)
+    divisor = jnp.maximum(count, 1)
+    if jnp.iscomplexobj(x):  # a complex division would carry an infinity over to the other part
+        mean = jax.lax.complex(total.real / divisor, total.imag / divisor)
+    else:
+        mean = total / divisor
+    fill = _with_rank(fill.astype(wide.dtype), x.ndim)
+    return jnp.where(count >= min_count, mean, fill).astype(result_dtype(x.dtype))

@@ -1,16 +1,27 @@
 """Turns the public functions' arguments into a `Pooling`, or refuses them."""
 
 import dataclasses
-import math
+import functools
 import numbers
 from collections.abc import Sequence
-from typing import Any, Literal, NoReturn
+from typing import Any, Literal, NoReturn, get_args
 
 import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxpool._geometry import AdaptiveAxis, Axis, FixedAxis, Pooling
+from jaxpool._dtypes import sum_dtype
+from jaxpool._geometry import (
+    AdaptiveAxis,
+    Axis,
+    FixedAxis,
+    PadMode,
+    Pooling,
+    Size,
+    at_most,
+    ceil_div,
+    is_static,
+)
 
 Array = jax.Array | NDArray[Any]
 Int = int | np.integer[Any]
@@ -24,8 +35,8 @@ _PADDING_NAMES = ("VALID", "SAME", "SAME_LOWER", "CAUSAL")
 
 
 def is_sequence(value: object) -> bool:
-    if isinstance(value, np.ndarray):
-        return value.ndim > 0
+    if hasattr(value, "ndim"):  # an array of any library
+        return bool(value.ndim)
     return isinstance(value, Sequence) and not isinstance(value, str | bytes)
 
 
@@ -35,7 +46,8 @@ class Arguments:
     def __init__(self, inputs: Array) -> None:
         if not isinstance(inputs, jax.Array | np.ndarray | np.generic):
             raise TypeError(f"inputs must be a JAX or NumPy array, not {type(inputs).__name__}")
-        self.shape: tuple[Any, ...] = inputs.shape
+        self.shape: tuple[Size, ...] = inputs.shape
+        self.dtype = inputs.dtype
 
     def refuse(
         self, name: str, value: object, reason: str, error: type[Exception] = ValueError
@@ -47,9 +59,7 @@ class Arguments:
         if isinstance(entry, jax.core.Tracer):
             reason = "is traced, but must be static: close over it or list it in static_argnames"
             self.refuse(name, value, reason, TypeError)
-        if isinstance(entry, jax.Array | np.ndarray | np.generic) and entry.ndim == 0:
-            return entry.item()
-        return entry
+        return entry.item() if getattr(entry, "ndim", None) == 0 else entry
 
     def integer(self, name: str, value: object, entry: object, minimum: int | None = None) -> int:
         """`entry`, a part of the argument `value`, as an int."""
@@ -59,6 +69,12 @@ class Arguments:
         if minimum is not None and number < minimum:
             self.refuse(name, value, f"must be at least {minimum}")
         return number
+
+    def size(self, name: str, value: object, entry: object, minimum: int | None = None) -> Size:
+        """Like `integer`, but `entry` may be symbolic."""
+        if is_static(entry):
+            return self.integer(name, value, entry, minimum)
+        return entry
 
     def per_axis(self, name: str, value: Any, rank: int) -> list[Any]:
         """One entry for each of `rank` pooled axes; a lone value serves all."""
@@ -70,6 +86,9 @@ class Arguments:
 
     def integers(self, name: str, value: Any, rank: int, minimum: int = 1) -> list[int]:
         return [self.integer(name, value, v, minimum) for v in self.per_axis(name, value, rank)]
+
+    def sizes(self, name: str, value: Any, rank: int, minimum: int = 1) -> list[Size]:
+        return [self.size(name, value, v, minimum) for v in self.per_axis(name, value, rank)]
 
     def flag(self, name: str, value: object) -> bool:
         flag = self._static(name, value, value)
@@ -91,8 +110,13 @@ class Arguments:
         number = self._static("divisor_override", value, value)
         if isinstance(number, bool) or not isinstance(number, numbers.Real):
             self.refuse("divisor_override", value, "must be a real number", TypeError)
-        if number == 0 or not math.isfinite(number):
-            self.refuse("divisor_override", value, "must be finite and not zero")
+        sums = np.finfo(sum_dtype(self.dtype))
+        least = float(sums.smallest_normal)
+        if not least <= abs(number) <= 1 / least:  # type: ignore[operator]
+            reason = (
+                f"must have a magnitude from {least:.3g} to {1 / least:.3g} for {sums.dtype} sums"
+            )
+            self.refuse("divisor_override", value, reason)
         return float(number)
 
     def positions(self, axes: Any, name: str, sizes: Any) -> list[int]:
@@ -107,7 +131,7 @@ class Arguments:
             if len(set(positions)) < len(positions):
                 self.refuse("axes", axes, "repeats an axis")
         elif not is_sequence(sizes):
-            self.integer(name, sizes, sizes)
+            self.size(name, sizes, sizes)
             reason = "leaves the number of pooled axes ambiguous: pass one entry per axis, or axes"
             self.refuse(name, sizes, reason)
         elif len(sizes) >= rank:
@@ -116,14 +140,11 @@ class Arguments:
         else:
             positions = list(range(rank - 1 - len(sizes), rank - 1))
         for position in positions:
-            if jax.export.is_symbolic_dim(self.shape[position]):
-                reason = f"pools axis {position}, whose size is symbolic; only unpooled axes may be"
-                self.refuse(name, sizes, reason)
             if self.shape[position] == 0:
                 self.refuse(name, sizes, f"pools axis {position}, which has size 0")
         return positions
 
-    def pads(self, padding: Any, axes: Sequence[FixedAxis]) -> list[tuple[int, int]]:
+    def pads(self, padding: Any, axes: Sequence[FixedAxis]) -> list[tuple[Size, Size]]:
         """The (low, high) padding of each of `axes`."""
         if isinstance(padding, str):
             if padding.upper() not in _PADDING_NAMES:
@@ -134,31 +155,39 @@ class Arguments:
             pair = entry if is_sequence(entry) else (entry, entry)
             if len(pair) != 2:
                 self.refuse("padding", padding, "needs an integer or a (low, high) pair per axis")
-            low, high = (self.integer("padding", padding, side) for side in pair)
-            if max(abs(low), abs(high)) >= LIMIT:
+            low, high = (self.size("padding", padding, side) for side in pair)
+            if _reaches_limit(low, high):
                 self.refuse("padding", padding, "must stay below 2**31")
             pads.append((low, high))
         return pads
 
 
-def _named_padding(name: str, axis: FixedAxis) -> tuple[int, int]:
+def _reaches_limit(*sizes: Size) -> bool:
+    return any(isinstance(size, int) and abs(size) >= LIMIT for size in sizes)
+
+
+# Symbolic sizes are equal only if they are written alike, so these follow `jax.lax`'s formulas.
+def _named_padding(name: str, axis: FixedAxis) -> tuple[Size, Size]:
     if name == "VALID":
         return 0, 0
     if name == "CAUSAL":
         return axis.extent - 1, 0
-    total = max((axis.size - 1) // axis.stride * axis.stride + axis.extent - axis.size, 0)
+    span = (ceil_div(axis.size, axis.stride) - 1) * axis.stride + axis.extent
+    total = jax.core.max_dim(span - axis.size, 0)
     low = total // 2 if name == "SAME" else total - total // 2
     return low, total - low
 
 
-def _count_windows(axis: FixedAxis, ceil_mode: bool) -> int:
-    steps, rest = divmod(axis.size + axis.pad_low + axis.pad_high - axis.extent, axis.stride)
-    windows = steps + 1
-    if ceil_mode and rest and windows * axis.stride - axis.pad_low < axis.size:
-        windows += 1
-    return windows
+def _count_windows(axis: FixedAxis, ceil_mode: bool) -> Size:
+    room = axis.size + axis.pad_low + axis.pad_high - axis.extent
+    windows = room // axis.stride + 1
+    if ceil_mode:
+        starts = jax.core.max_dim(ceil_div(axis.size + axis.pad_low, axis.stride), windows)
+        windows = jax.core.min_dim(ceil_div(room, axis.stride) + 1, starts)
+    return jax.core.max_dim(windows, 0)
 
 
+@functools.lru_cache(1024)  # eager calls come here every time
 def _has_empty_window(axis: FixedAxis, count_include_pad: bool) -> bool:
     # Between two windows that count something, a window can count nothing only by stepping over
     # the whole counted range. Whether it does depends on its start modulo the dilation, and at
@@ -166,7 +195,9 @@ def _has_empty_window(axis: FixedAxis, count_include_pad: bool) -> bool:
     begin, end = axis.counted_range(count_include_pad)
     span = max(end - begin, 0)
     suspects = np.arange(min(span + 1, axis.windows) if axis.dilation > span else 1)
-    return not axis.counts(np.append(suspects, axis.windows - 1), count_include_pad).all()
+    starts = np.append(suspects, axis.windows - 1) * axis.stride - axis.pad_low
+    first = np.maximum(starts, begin + (starts - begin) % axis.dilation)
+    return bool((first >= np.minimum(starts + axis.extent, end)).any())
 
 
 def _in_array_order(positions: Sequence[int], axes: Sequence[Axis], **rule: Any) -> Pooling:
@@ -186,36 +217,46 @@ def fixed_pooling(
     ceil_mode: bool,
     count_include_pad: bool,
     divisor_override: float | None,
+    pad_mode: PadMode,
 ) -> Pooling:
     positions = check.positions(axes, "window_shape", window_shape)
     rank = len(positions)
     ceil_mode = check.flag("ceil_mode", ceil_mode)
     count_include_pad = check.flag("count_include_pad", count_include_pad)
+    check.choice("pad_mode", pad_mode, get_args(PadMode))
+    if pad_mode != "constant" and not count_include_pad:
+        reason = f"conflicts with {pad_mode=}, which pads with data"
+        check.refuse("count_include_pad", False, reason)
+    if strides is None or (is_sequence(strides) and len(strides) == 0):  # type: ignore[arg-type]
+        strides = 1
     unpadded = [
         FixedAxis(check.shape[position], 0, window, stride, step)
         for position, window, stride, step in zip(
             positions,
-            check.integers("window_shape", window_shape, rank),
-            check.integers("strides", 1 if strides is None else strides, rank),
+            check.sizes("window_shape", window_shape, rank),
+            check.sizes("strides", strides, rank),
             check.integers("dilation", dilation, rank),
             strict=True,
         )
     ]
-    if any(axis.stride >= LIMIT for axis in unpadded):
+    if not all(at_most(1, axis.stride) for axis in unpadded):
+        check.refuse("strides", strides, "is symbolic, and may be 0")
+    if _reaches_limit(*(axis.stride for axis in unpadded)):
         check.refuse("strides", strides, "must stay below 2**31")
-    if any(axis.extent >= LIMIT for axis in unpadded):
+    if _reaches_limit(*(axis.extent for axis in unpadded)):
         check.refuse("window_shape", window_shape, f"with {dilation=} spans 2**31 cells or more")
 
     pooled = []
     pads = check.pads(padding, unpadded)
     for position, axis, (low, high) in zip(positions, unpadded, pads, strict=True):
-        step = axis.dilation if axis.window > 1 else 1
-        axis = dataclasses.replace(axis, dilation=step, pad_low=low, pad_high=high)
+        step = 1 if axis.window == 1 else axis.dilation
+        mode = "constant" if at_most(low, 0) and at_most(high, 0) else pad_mode
+        axis = FixedAxis(axis.size, 0, axis.window, axis.stride, step, low, high, mode)
         axis = dataclasses.replace(axis, windows=_count_windows(axis, ceil_mode))
-        if axis.windows < 1:
+        if axis.windows == 0:
             reason = f"with {dilation=} and {padding=} fits no window on axis {position}"
             check.refuse("window_shape", window_shape, reason)
-        if _has_empty_window(axis, count_include_pad):
+        if axis.is_static and _has_empty_window(axis, count_include_pad):
             reason = (
                 f"with {window_shape=}, {dilation=}, {ceil_mode=} and {count_include_pad=} "
                 f"leaves a window on axis {position} with no cell to count"
@@ -232,12 +273,17 @@ def adaptive_pooling(check: Arguments, output_shape: OptionalInts, axes: Ints | 
     pooled: list[Axis] = []
     for position, entry in zip(positions, entries, strict=True):
         size = check.shape[position]
-        windows = size if entry is None else check.integer("output_shape", output_shape, entry, 1)
-        if size * windows >= LIMIT**2:
+        windows = size if entry is None else check.size("output_shape", output_shape, entry, 1)
+        if windows == size:
+            pooled.append(FixedAxis.tiled(size, 1))
+            continue
+        if not at_most(1, windows):
+            check.refuse("output_shape", output_shape, "is symbolic, and may be 0")
+        if is_static(size, windows) and size * windows >= LIMIT**2:
             check.refuse("output_shape", output_shape, "times the input size reaches 2**62")
         window, rest = divmod(size, windows)
-        if rest or window >= LIMIT:
+        if rest != 0 or _reaches_limit(window):
             pooled.append(AdaptiveAxis(size, windows))
         else:
-            pooled.append(FixedAxis(size, windows, window, stride=window))
+            pooled.append(FixedAxis.tiled(windows, window))
     return _in_array_order(positions, pooled)

@@ -2,18 +2,24 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 NATIVE_DTYPES = frozenset(map(jnp.dtype, ("float32", "float64", "bfloat16", "float16")))
 
 
-def as_inexact(inputs: jax.typing.ArrayLike) -> jax.Array:
-    """`inputs` as a JAX array, with integers and booleans promoted as in `jnp.mean`."""
-    x = jnp.asarray(inputs)
-    if jnp.issubdtype(x.dtype, jnp.inexact):
-        return x
-    return x.astype(jax.eval_shape(jnp.mean, jax.ShapeDtypeStruct((1,), x.dtype)).dtype)
+def result_dtype(dtype: np.dtype) -> np.dtype:
+    """Integers and booleans are promoted as in `jnp.mean`."""
+    dtype = jax.dtypes.canonicalize_dtype(dtype)
+    if jnp.issubdtype(dtype, jnp.inexact):
+        return dtype
+    return np.dtype("float64" if dtype.itemsize == 8 else "float32")
+
+
+def sum_dtype(dtype: np.dtype) -> np.dtype:
+    dtype = result_dtype(dtype)
+    return np.dtype("float32") if dtype.itemsize < 4 else dtype
 
 
 def widen(x: jax.Array) -> jax.Array:
     """`x` in the precision that sums are kept in."""
-    return x.astype(jnp.float32) if x.dtype.itemsize < 4 else x
+    return x if x.dtype == sum_dtype(x.dtype) else x.astype(sum_dtype(x.dtype))

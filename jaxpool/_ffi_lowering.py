@@ -9,7 +9,7 @@ from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import sdy
 
 from jaxpool import _native
-from jaxpool._geometry import FixedAxis, Pooling
+from jaxpool._geometry import FixedAxis, Pooling, is_static
 
 _ADAPTIVE = FixedAxis(size=0, windows=0, window=0)  # window 0 marks an adaptive axis
 
@@ -54,7 +54,7 @@ def _partitioning(operand: Sequence[int], result: Sequence[int], batch_rank: int
 def custom_call(ctx: Any, x: Any, pooling: Pooling, *, backward: bool) -> Any:
     operand, result = ctx.avals_in[0].shape, ctx.avals_out[0].shape
     batch_rank = min(pooling.positions, default=len(operand))
-    static = not any(map(jax.export.is_symbolic_dim, operand))
+    static = is_static(*operand, *result)
     lower = jax.ffi.ffi_lowering(
         _native.BACKWARD_TARGET if backward else _native.FORWARD_TARGET,
         extra_attributes=_partitioning(operand, result, batch_rank) if static else None,

@@ -2,56 +2,106 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
+import jax
+
+Size = Any  # an int, or one of jax.export's symbolic sizes, which cannot always be compared
+PadMode = Literal["constant", "edge", "reflect", "symmetric", "wrap"]
+
+
+def is_static(*sizes: Size) -> bool:
+    return all(type(size) is int or not jax.export.is_symbolic_dim(size) for size in sizes)
+
+
+def at_most(a: Size, b: Size) -> bool:
+    """Whether a <= b, whatever values the symbols take."""
+    return bool(jax.core.max_dim(a, b) == b)
+
+
+def ceil_div(a: Size, b: Size) -> Size:
+    return -(-a // b)
 
 
 @dataclasses.dataclass(frozen=True)
 class FixedAxis:
     """An axis whose window i has taps at i * stride - pad_low + j * dilation, for j < window."""
 
-    size: int
-    windows: int
-    window: int
-    stride: int = 1
+    size: Size
+    windows: Size
+    window: Size
+    stride: Size = 1
     dilation: int = 1
-    pad_low: int = 0
-    pad_high: int = 0
+    pad_low: Size = 0
+    pad_high: Size = 0
+    pad_mode: PadMode = "constant"
+
+    @classmethod
+    def tiled(cls, windows: Size, window: Size) -> Self:
+        return cls(windows * window, windows, window, stride=window)
 
     @property
-    def extent(self) -> int:
+    def extent(self) -> Size:
         return (self.window - 1) * self.dilation + 1
 
-    def counted_range(self, count_include_pad: bool) -> tuple[int, int]:
+    @property
+    def span(self) -> Size:
+        """The positions from the first window's first tap to the last window's last."""
+        return (self.windows - 1) * self.stride + self.extent
+
+    @property
+    def data_end(self) -> Size:
+        """Cells from here on are cropped."""
+        return self.size + jax.core.min_dim(self.pad_high, 0)
+
+    @property
+    def is_static(self) -> bool:
+        return is_static(self.size, self.window, self.stride, self.pad_low, self.pad_high)
+
+    @property
+    def is_global(self) -> bool:
+        """Whether there is one window, which holds each cell once."""
+        return (
+            (self.windows, self.dilation, self.pad_mode) == (1, 1, "constant")
+            and at_most(0, self.pad_low)
+            and at_most(0, self.pad_high)
+            and at_most(self.size + self.pad_low, self.window)
+        )
+
+    def counted_range(self, count_include_pad: bool) -> tuple[Size, Size]:
         """The positions whose taps count toward the divisor."""
         if count_include_pad:
             return -self.pad_low, self.size + self.pad_high
-        return 0, self.size + min(self.pad_high, 0)
+        return 0, self.data_end
 
-    def whole_windows(self, count_include_pad: bool) -> tuple[int, int]:
-        """The range of the windows whose taps all count."""
+    def overhangs(self, count_include_pad: bool) -> tuple[Size, Size]:
+        """How far the first and the last window stick out of the counted range."""
         begin, end = self.counted_range(count_include_pad)
-        first = min(max(-((-begin - self.pad_low) // self.stride), 0), self.windows)
-        stop = (end + self.pad_low - self.extent) // self.stride + 1
-        return first, min(max(stop, first), self.windows)
+        low, high = begin + self.pad_low, self.span - self.pad_low - end
+        return jax.core.max_dim(low, 0), jax.core.max_dim(high, 0)
 
-    def counts(self, indices: ArrayLike, count_include_pad: bool) -> NDArray[np.int64]:
-        """The divisors of the given windows."""
-        begin, end = self.counted_range(count_include_pad)
-        starts = np.asarray(indices, np.int64) * self.stride - self.pad_low
-        taps_before_begin = np.clip(-((starts - begin) // self.dilation), 0, self.window)
-        taps_before_end = np.clip(-((starts - end) // self.dilation), 0, self.window)
-        return np.maximum(taps_before_end - taps_before_begin, 0)
+    def without_padding(self) -> Self:
+        """The same windows, over an array that holds just the positions that they span."""
+        # A symbolic number of windows may be 0, which must not make the size negative.
+        size = self.windows * self.stride + jax.core.max_dim(self.extent - self.stride, 0)
+        size = self.span if self.is_static else size
+        return type(self)(size, self.windows, self.window, self.stride, self.dilation)
 
 
 @dataclasses.dataclass(frozen=True)
 class AdaptiveAxis:
     """An axis whose window i covers [floor(i * size / windows), ceil((i + 1) * size / windows))."""
 
-    size: int
-    windows: int
+    size: Size
+    windows: Size
+
+    @property
+    def is_static(self) -> bool:
+        return is_static(self.size, self.windows)
+
+    @property
+    def is_global(self) -> bool:
+        return bool(self.windows == 1)
 
 
 Axis = FixedAxis | AdaptiveAxis
@@ -69,12 +119,25 @@ class Pooling:
     count_include_pad: bool = True
     divisor: float | None = None
 
-    def result_shape(self, shape: Sequence[Any], *, backward: bool) -> tuple[Any, ...]:
+    def items(self) -> list[tuple[int, Axis]]:
+        return list(zip(self.positions, self.axes, strict=True))
+
+    def fixed_axes(self) -> dict[int, FixedAxis]:
+        return {p: axis for p, axis in self.items() if isinstance(axis, FixedAxis)}
+
+    def result_shape(self, shape: Sequence[Size], *, backward: bool) -> tuple[Size, ...]:
         result = list(shape)
-        for position, axis in zip(self.positions, self.axes, strict=True):
+        for position, axis in self.items():
             result[position] = axis.size if backward else axis.windows
         return tuple(result)
+
+    def with_axis(self, position: int, axis: Axis) -> Self:
+        axes = tuple(axis if p == position else old for p, old in self.items())
+        return dataclasses.replace(self, axes=axes)
 
     def with_batch_axis(self, batch: int) -> Self:
         """The same pooling of an array that has one more axis, at position `batch`."""
         return dataclasses.replace(self, positions=tuple(p + (p >= batch) for p in self.positions))
+
+    def undivided(self) -> Self:
+        return dataclasses.replace(self, divisor=1.0)

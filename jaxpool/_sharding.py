@@ -1,52 +1,134 @@
-"""Pooling on explicit meshes, where an array's type says which of its axes are sharded."""
+"""Pooling on explicit meshes, where an array's type says which of its axes are sharded.
+
+Each device pools its own shard in a shard_map, so XLA's partitioner sees no pooling at all.
+"""
 
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+from jax import lax
 from jax.sharding import NamedSharding
 
-ArrayFunction = Callable[[jax.Array], jax.Array]
+from jaxpool import _divisors
+from jaxpool._borders import Pool
+from jaxpool._dtypes import widen
+from jaxpool._geometry import AdaptiveAxis, Axis, FixedAxis, Pooling, Size
+from jaxpool._halos import Slabs
+
+Split = str | tuple[str, ...] | None  # the mesh axes that one array axis is sharded over
 
 
-def _shard_counts(sharding: NamedSharding) -> list[int]:
-    names = (entry if isinstance(entry, tuple) else (entry,) for entry in sharding.spec.partitions)
-    return [math.prod(sharding.mesh.shape[n] for n in axis if n is not None) for axis in names]
+def _names(split: Split) -> tuple[str, ...]:
+    return (split,) if isinstance(split, str) else split or ()
 
 
-def sharded_axes(sharding: NamedSharding) -> set[int]:
-    return {position for position, count in enumerate(_shard_counts(sharding)) if count > 1}
+def _devices(sharding: NamedSharding, split: Split) -> int:
+    return math.prod(sharding.mesh.shape[name] for name in _names(split))
 
 
-def resized(sharding: NamedSharding, shape: Sequence[Any]) -> NamedSharding:
-    """`sharding` for an array of `shape`. Axes that no longer split evenly are replicated."""
-    partitions = [
-        None if size % count else entry
-        for entry, count, size in zip(
-            sharding.spec.partitions, _shard_counts(sharding), shape, strict=False
+def splits_of(aval: Any, positions: Sequence[int]) -> tuple[Split, ...]:
+    return tuple(aval.sharding.spec.partitions[p] for p in positions)
+
+
+def even_splits(aval: Any, positions: Sequence[int], shape: Sequence[Size]) -> tuple[Split, ...]:
+    """Those of `aval` for an array of `shape`. Axes that no longer split evenly are replicated."""
+    return tuple(
+        split if shape[p] % _devices(aval.sharding, split) == 0 else None
+        for p, split in zip(positions, splits_of(aval, positions), strict=True)
+    )
+
+
+def with_splits(aval: Any, positions: Sequence[int], splits: Sequence[Split]) -> NamedSharding:
+    spec, new = aval.sharding.spec, dict(zip(positions, splits, strict=True))
+    partitions = [new.get(p, split) for p, split in enumerate(spec.partitions)]
+    return aval.sharding.update(spec=spec.update(partitions=partitions))
+
+
+def is_sharded(aval: Any) -> bool:
+    spec = aval.sharding.spec
+    return any(spec.partitions) or bool(spec.reduced or spec.unreduced)
+
+
+def _has_slabs(axis: Axis, devices: int) -> bool:
+    """Whether halos serve `axis`, and are less than the whole of it."""
+    if isinstance(axis, AdaptiveAxis):
+        return True  # no window straddles a shard
+    return axis.is_static and max(Slabs(axis, devices).halos) < axis.size
+
+
+class ShardedPooling:
+    """How each device does its share of a pooling."""
+
+    def __init__(self, pooling: Pooling, cells: Any, windows: Any) -> None:
+        self._pooling = self._local = pooling
+        self._slabs: dict[int, Slabs] = {}
+        self._names: dict[int, tuple[str, ...]] = {}  # of the axes whose windows are sharded
+        self._summed: tuple[str, ...] = ()  # the mesh axes that one window spans
+        cell_splits, window_splits = (
+            list(splits_of(aval, pooling.positions)) for aval in (cells, windows)
         )
-    ]
-    return sharding.update(spec=sharding.spec.update(partitions=partitions))
+        for i, (position, axis) in enumerate(pooling.items()):
+            split, alike = cell_splits[i], cell_splits[i] == window_splits[i]
+            devices = _devices(cells.sharding, split)
+            local: Axis = axis
+            if devices == 1 and alike:
+                continue
+            if axis.is_global:
+                local = AdaptiveAxis(axis.size // devices, 1)
+                self._summed += _names(split)
+            elif not (alike and _has_slabs(axis, devices)):
+                cell_splits[i] = window_splits[i] = None  # gathered
+            elif isinstance(axis, FixedAxis):
+                self._slabs[position] = Slabs(axis, devices)
+                self._names[position], local = _names(split), self._slabs[position].local_axis
+            else:
+                local = AdaptiveAxis(axis.size // devices, axis.windows // devices)
+                self._names[position] = _names(split)
+            self._local = self._local.with_axis(position, local)
+        self._cells = with_splits(cells, pooling.positions, cell_splits)
+        self._windows = with_splits(windows, pooling.positions, window_splits)
 
+    def on_each_shard(
+        self, f: Callable[[jax.Array], jax.Array], x: jax.Array, result: Any, *, backward: bool
+    ) -> jax.Array:
+        before, after = (self._windows, self._cells) if backward else (self._cells, self._windows)
+        mesh = before.mesh
+        with jax.sharding.use_abstract_mesh(mesh):
+            y = jax.shard_map(
+                f,
+                in_specs=before.spec,
+                out_specs=after.spec,
+                axis_names=set(mesh.explicit_axes),
+                check_vma=False,
+            )(jax.sharding.reshard(x, before))
+            return jax.sharding.reshard(y, result.sharding)
 
-def partitioned_by_xla(f: ArrayFunction, x: jax.Array, shape: Sequence[Any]) -> jax.Array:
-    """`f(x)`, which has `shape`, with any halo exchange left to XLA's partitioner."""
-    sharding = jax.typeof(x).sharding
-    if not sharded_axes(sharding):
-        return f(x)
-    result = resized(sharding, shape)
-    with jax.sharding.use_abstract_mesh(sharding.mesh):
-        return jax.sharding.auto_axes(f, axes=sharding.mesh.explicit_axes, out_sharding=result)(x)
+    def cells_of_shard(self, g: jax.Array) -> tuple[Size, ...]:
+        shape = list(self._local.result_shape(g.shape, backward=True))
+        for position, slabs in self._slabs.items():
+            shape[position] = slabs.cells
+        return tuple(shape)
 
-
-def on_each_shard(f: ArrayFunction, x: jax.Array) -> jax.Array:
-    """`f(x)` for an `f` that treats the sharded axes as batch axes."""
-    sharding = jax.typeof(x).sharding
-    with jax.sharding.use_abstract_mesh(sharding.mesh):
-        return jax.shard_map(
-            f,
-            in_specs=sharding.spec,
-            out_specs=sharding.spec,
-            axis_names=set(sharding.mesh.explicit_axes),
-        )(x)
+    def pool_shard(self, pool: Pool, x: jax.Array, *, backward: bool, exact: bool) -> jax.Array:
+        """One device's windows. Going backward, the caller transposes this."""
+        pooling = self._pooling
+        divides_later = bool(self._summed) or (
+            pooling.divisor is None
+            and any(
+                _divisors.shared_count(slabs.axis, pooling.count_include_pad) is None
+                for slabs in self._slabs.values()
+            )
+        )
+        adds_halos = backward and any(any(slabs.halos) for slabs in self._slabs.values())
+        y = widen(x) if divides_later or adds_halos else x
+        for position, slabs in self._slabs.items():
+            y = slabs.extend(y, position, self._names[position])
+        if not divides_later:
+            return pool(y, self._local).astype(x.dtype)
+        y = pool(y, self._local.undivided())
+        if self._summed and not backward:  # the transpose of this sum is the replicated cotangent
+            y = lax.psum(y, self._summed)
+        shards = {position: lax.axis_index(names) for position, names in self._names.items()}
+        return _divisors.divide(y, pooling, exact=exact, shards=shards).astype(x.dtype)

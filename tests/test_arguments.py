@@ -33,11 +33,27 @@ X = random_array((2, 7, 8, 3))
         ({"window_shape": [np.int64(4), 3], "axes": [-2, 1]}, {}),
         ({"window_shape": 3, "axes": (1, 2)}, {"window_shape": (3, 3)}),
         ({"divisor_override": np.float32(12)}, {}),
+        ({"strides": ()}, {}),
     ],
 )
 def test_equivalent_forms(given, plain):
     actual, expected = (jaxpool.avg_pool(X, **{"window_shape": (3, 4)} | a) for a in (given, plain))
     np.testing.assert_allclose(actual, expected, atol=1e-6, strict=True)
+
+
+@pytest.mark.parametrize(
+    "dtype, divisor",
+    [("float32", 2.0**-126), ("bfloat16", 2.0**126), ("float32", 2.0**126), ("float64", 1e-300)],
+)
+def test_extreme_divisors(dtype, divisor, implementation):
+    def pool(x):
+        return jaxpool.avg_pool(
+            x, (2, 2), divisor_override=divisor, implementation=implementation
+        ).sum()
+
+    with jax.enable_x64(dtype == "float64"):
+        y, dx = jax.value_and_grad(pool)(jnp.full((2, 2, 1), 0.5, dtype))
+        np.testing.assert_allclose([float(y), float(dx[0, 0, 0])], [2 / divisor, 1 / divisor])
 
 
 def test_negative_padding_crops():
@@ -82,6 +98,9 @@ def test_none_keeps_a_size():
         ({"padding": 2, "count_include_pad": False}, ValueError, "padding=2 .*no cell to count"),
         ({"divisor_override": 0}, ValueError, "divisor_override=0"),
         ({"divisor_override": float("nan")}, ValueError, "divisor_override=nan"),
+        ({"divisor_override": 1e-39}, ValueError, "divisor_override=1e-39 .*float32"),
+        ({"divisor_override": -1e38}, ValueError, "divisor_override=-1e.38 .*float32"),
+        ({"divisor_override": 10**400}, ValueError, "divisor_override=1000"),
         ({"divisor_override": "2"}, TypeError, "divisor_override='2'"),
         ({"ceil_mode": "yes"}, TypeError, "ceil_mode='yes'"),
         ({"implementation": "cuda"}, ValueError, "implementation='cuda'"),

@@ -38,7 +38,8 @@ def test_random_borders(seed):
 )
 def test_rims(mode, shape, window, stride, pad, calls):
     case = fixed(shape, [0, 1], window, stride, pad, pad_mode=mode, ceil_mode=True)
-    assert str(jax.make_jaxpr(case.function())(jnp.ones(shape))).count("avg_pool[") == calls
+    text = jax.jit(case.function("ffi")).lower(jnp.ones(shape)).as_text()
+    assert text.count("@jaxpool_avg_pool_forward") == calls
     check_case(case, poison=True)
 
 
@@ -97,6 +98,9 @@ def test_traced_integer_mask_and_fill_value():
         ({"mask": np.ones((2, 5), bool)}, r"mask.shape=\(2, 5\) does not broadcast"),
         ({"mask": np.ones((1, 2, 5, 3), bool)}, "does not broadcast"),
         ({"min_count": 0}, "min_count=0"),
+        ({"min_count": 2**31}, r"min_count=2147483648 must stay below 2\*\*31"),
+        ({"fill_value": np.zeros((7, 1, 1, 1))}, r"fill_value.shape=.* the result's \(2, 4, 3\)"),
+        ({"fill_value": jnp.zeros((5, 3))}, r"fill_value.shape=\(5, 3\) does not broadcast"),
         ({"pad_mode": "zeros"}, "pad_mode='zeros'"),
     ],
 )
@@ -105,6 +109,37 @@ def test_masked_refusal(arguments, message):
         jaxpool.masked_avg_pool(
             jnp.ones((2, 5, 3)), window_shape=(2,), **{"mask": True} | arguments
         )
+
+
+def test_complex_fill_value_needs_complex_inputs():
+    with pytest.raises(TypeError, match="fill_value=1j is complex"):
+        jaxpool.masked_avg_pool(jnp.ones(4), True, 2, axes=0, fill_value=1j)
+
+
+def test_fill_value_for_each_channel():
+    y = jaxpool.masked_avg_pool(jnp.ones((2, 3)), False, (2,), fill_value=np.arange(3) * 2**40)
+    np.testing.assert_array_equal(y, [[0, 2**40, 2**41]])
+
+
+def test_unused_fill_value_does_not_trip_debug_nans(implementation):
+    def pool(x):
+        mask = jnp.ones(4, bool)
+        return jaxpool.masked_avg_pool(x, mask, 2, axes=0, implementation=implementation)
+
+    with jax.debug_nans():
+        assert pool(jnp.ones(4)).tolist() == [1, 1, 1]
+        assert jax.grad(lambda x: pool(x).sum())(jnp.ones(4)).tolist() == [0.5, 1, 1, 0.5]
+
+
+@pytest.mark.parametrize("mask", [[2**32, 1], [1e-300, 1], [1j, np.nan]], ids=str)
+def test_any_number_but_zero_is_true(mask):
+    assert jaxpool.masked_avg_pool(np.array([1.0, 3.0]), np.array(mask), 2, axes=0).item() == 2
+
+
+def test_masked_complex_parts_stay_apart(implementation):
+    x = np.array([complex(np.inf, 1), 1 + 1j])
+    y = jaxpool.masked_avg_pool(x, True, 2, axes=0, implementation=implementation)
+    assert y.item() == complex(np.inf, 1)
 
 
 def test_strict_promotion_settings():

@@ -1,6 +1,5 @@
 """`jax.export`: round trips, and artifacts that earlier releases wrote."""
 
-import functools
 import pathlib
 
 import jax
@@ -82,8 +81,3 @@ def test_xla_artifact_runs_without_jaxpool(run_python, tmp_path):
         print(round(value.item()), round(gradient.sum().item()), "jaxpool" in sys.modules)
     """)
     assert printed.split() == ["120", "120", "False"]
-
-
-def test_symbolic_pooled_size_is_refused():
-    with pytest.raises(ValueError, match="axis 1, whose size is symbolic"):
-        serialized(functools.partial(jaxpool.avg_pool, window_shape=(2,)), "2, length, 3")

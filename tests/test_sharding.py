@@ -3,15 +3,17 @@
 import concurrent.futures
 import contextlib
 import functools
+import os
 import re
 import socket
 
 import jax
 import numpy as np
 import pytest
-from geometries import adaptive, fixed, random_array, value_and_vjp
+from geometries import adaptive, fixed, random_array
 from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
+from meshes import check_random_sharding, check_sharded, make_mesh
 from oracle import assert_pooled
 
 import jaxpool
@@ -35,25 +37,9 @@ KINDS = pytest.mark.parametrize(
 )
 
 
-def run(case, kind, spec, implementation=None, wrap=lambda f: f):
-    """Checks both directions, and returns the compiled program and its collectives."""
-    mesh = jax.make_mesh((2, 2), ("a", "b"), axis_types=(kind, kind))
-    sharding = NamedSharding(mesh, spec)
-    pool = wrap(case.function(implementation))
-
-    def both(x):
-        return value_and_vjp(pool, x, pool(x) ** 2)
-
-    x = random_array(case.shape)
-    with jax.set_mesh(mesh):
-        compiled = jax.jit(both).lower(sharded := jax.device_put(x, sharding)).compile()
-        y, dx = compiled(sharded)
-    assert_pooled(y, case.oracle.forward, x)
-    assert_pooled(dx, case.oracle.backward, np.asarray(y) ** 2)
-    text = compiled.as_text()
-    return text, set(
-        re.findall(r" (all-gather|all-reduce|all-to-all|collective-permute|reduce-scatter)", text)
-    )
+def run(case, kind, spec, implementation=None, wrap=lambda f: f, sizes=(2, 2), **options):
+    sharding = NamedSharding(make_mesh(sizes, (kind,) * len(sizes)), spec)
+    return check_sharded(case, sharding, wrap(case.function(implementation)), **options)
 
 
 def custom_call_shapes(text):
@@ -65,7 +51,7 @@ def custom_call_shapes(text):
 @KINDS
 @pytest.mark.parametrize("name", CASES)
 def test_sharded_batch_stays_on_its_devices(name, kind):
-    text, collectives = run(CASES[name], kind, BATCH)
+    text, collectives = run(CASES[name], kind, BATCH, "ffi" if name == "global" else None)
     assert not collectives
     assert {shape[0] for shape in custom_call_shapes(text)} == {2}
 
@@ -95,18 +81,130 @@ def test_shard_map_over_part_of_the_mesh(name, implementation):
 
 @pytest.mark.parametrize("name", ["strided", "adaptive", "global", "wrap"])
 def test_sharded_channels_need_no_communication(name):
-    text, collectives = run(CASES[name], AxisType.Explicit, CHANNELS)
+    text, collectives = run(CASES[name], AxisType.Explicit, CHANNELS, "ffi")
     assert not collectives
     assert {(shape[0], shape[3]) for shape in custom_call_shapes(text)} == {(4, 2)}
     assert not run(CASES[name], AxisType.Auto, CHANNELS, "xla")[1]
 
 
-@pytest.mark.parametrize(
-    "kind, implementation", [(AxisType.Explicit, None), (AxisType.Auto, "xla")]
-)
 @pytest.mark.parametrize("name", ["overlapping", "strided", "adaptive", "long"])
-def test_sharded_pooled_axis_exchanges_only_halos(name, kind, implementation):
-    assert run(CASES[name], kind, ROWS, implementation)[1] <= {"collective-permute"}
+def test_xla_exchanges_only_halos_on_an_auto_mesh(name):
+    assert run(CASES[name], AxisType.Auto, ROWS, "xla")[1] <= {"collective-permute"}
+
+
+SLABS = {name: CASES[name] for name in ("overlapping", "strided", "adaptive", "long")} | {
+    "drifting": fixed(SHAPE, [1, 2], 5),  # 20 windows over 24 cells
+    "ceil mode": fixed(SHAPE, [1, 2], 3, 2, ceil_mode=True),
+    **{
+        f"{mode} {pad}": fixed(SHAPE, [1, 2], 2 * pad + 1, 1, pad, pad_mode=mode)
+        for mode in ("edge", "reflect", "symmetric", "wrap")
+        for pad in (1, 9)  # the wide borders reach past the next device
+    },
+}
+
+
+@pytest.mark.parametrize("name", SLABS)
+def test_each_slab_gets_the_custom_call_and_only_halos(name, implementation):
+    asked = None if implementation == "ffi" else "xla"
+    text, collectives = run(SLABS[name], AxisType.Explicit, ROWS, asked, poison=True)
+    assert collectives <= {"collective-permute"}
+    if implementation == "ffi":
+        halos = SLABS[name].arguments.get("window_shape", [1])[0] - 1
+        assert max(shape[1] for shape in custom_call_shapes(text)) <= 24 // 4 + halos
+
+
+@pytest.mark.parametrize("spec", [P(None, ("b", "a")), P(None, "b", "a")], ids=str)
+def test_slabs_in_any_order_of_devices(spec):
+    for name in "reflect 9", "wrap 1":
+        assert run(SLABS[name], AxisType.Explicit, spec)[1] == {"collective-permute"}
+
+
+def test_global_pool_adds_up_the_slabs(implementation):
+    text, collectives = run(CASES["global"], AxisType.Explicit, ROWS, implementation)
+    assert collectives == {"all-reduce"}
+    assert "f32[8,24,24,4]" not in text
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SHARDED_CASES", 40))))
+def test_random_geometry_on_a_random_mesh(seed):
+    check_random_sharding(seed)
+
+
+@KINDS
+@pytest.mark.parametrize("implementation", [None, "xla"])
+@pytest.mark.parametrize(
+    "case, devices",
+    [
+        (fixed((12, 3), [0], 6, 2, divisor_override=1), 4),
+        (fixed((64, 3), [0], 17, 2, (16, 0)), 2),
+        (fixed((64, 3), [0], 17, 4, dilation=3), 4),
+    ],
+    ids=["wrong values", "abort", "verifier error"],
+)
+def test_strided_gradients_that_the_partitioner_miscompiles(case, devices, implementation, kind):
+    run(case, kind, P("a"), implementation, sizes=(devices,))
+
+
+@pytest.mark.parametrize("spec", [P("a"), P(None, "a")], ids=str)
+@pytest.mark.parametrize("name", ["strided", "edge 1", "adaptive"])
+def test_mesh_of_one_device(name, spec, implementation):
+    run(SLABS[name], AxisType.Explicit, spec, implementation, sizes=(1,))
+
+
+@pytest.mark.parametrize("devices", [1, 4])
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+def test_gradient_lowers_for_other_platforms(platform, devices):
+    with jax.set_mesh(make_mesh((devices,), (AxisType.Explicit,))):
+        x = jax.ShapeDtypeStruct(SHAPE, "float32", sharding=P(None, "a"))
+        gradient = jax.jit(jax.grad(lambda x: SLABS["edge 1"].function("xla")(x).sum()))
+        assert "reduce_window" in gradient.trace(x).lower(lowering_platforms=(platform,)).as_text()
+
+
+@pytest.mark.parametrize("implementation", [None, "xla"])
+@pytest.mark.parametrize("partitions", [(), ("a",), (None, "a")], ids=str)
+@pytest.mark.parametrize("name", ["strided", "global", "wrap", "uneven"])
+def test_reduced_input_has_an_unreduced_gradient(name, partitions, implementation):
+    case, x = CASES[name], random_array(SHAPE)
+    pool = case.function(implementation)
+
+    def gradient(f):
+        return jax.jit(jax.grad(lambda x: f(x).sum()))
+
+    with jax.set_mesh(make_mesh((2, 2), (AxisType.Explicit,) * 2)):
+        reduced = jax.device_put(x, P(*partitions, reduced={"b"}))
+        y, dx = jax.jit(pool)(reduced), gradient(pool)(reduced)
+        sliced = gradient(lambda x: x[:, :, :-1] + x[:, :, 1:])(reduced)
+        assert jax.typeof(y).sharding.spec.reduced == {"b"}
+        assert jax.typeof(dx) == jax.typeof(sliced)
+        dx = jax.jit(lambda dx: jax.reshard(dx, P()))(dx)
+    assert_pooled(y, case.oracle.forward, x)
+    assert_pooled(dx, case.oracle.backward, np.ones(y.shape))
+
+
+@pytest.mark.parametrize("implementation", [None, "xla"])
+def test_partial_sums_are_pooled_where_they_lie(implementation):
+    """Each device holds a different share of an unreduced cotangent."""
+    case, weights = CASES["overlapping"], random_array((4, 6), seed=3)
+
+    def loss(x, weights):
+        y = case.function(implementation)(x)
+        return (jax.numpy.einsum("nhwc,cd->nhwd", y, weights) ** 2).sum() / 2
+
+    x = random_array(SHAPE)
+    with jax.set_mesh(make_mesh((2, 2), (AxisType.Explicit,) * 2)):
+        operands = jax.device_put((x, weights), (P(None, "a", reduced={"b"}), P(None, "b")))
+        dx = jax.jit(lambda *operands: jax.reshard(jax.grad(loss)(*operands), P()))(*operands)
+    expected = case.oracle.backward(case.oracle.forward(x) @ weights @ weights.T)
+    np.testing.assert_allclose(dx, expected, atol=1e-5)
+
+
+def test_slabs_under_vmap_and_shard_map():
+    case = SLABS["reflect 1"]
+    item = fixed(SHAPE[1:], [0, 1], 3, 1, 1, pad_mode="reflect").function()
+    manual = functools.partial(jax.shard_map, out_specs=P("a"), axis_names={"a"})
+    for wrap in lambda _: jax.vmap(item), manual:
+        text, _ = run(case, AxisType.Explicit, P("a", "b"), wrap=wrap)
+        assert max(custom_call_shapes(text))[:2] == (4, 12 + 2)
 
 
 @KINDS
@@ -157,25 +255,29 @@ TRAINING_STEP = """
             "127.0.0.1:{port}", {processes}, {index}, coordinator_bind_address="127.0.0.1:{port}"
         )
     images = np.random.default_rng(0).standard_normal((8, 12, 12, 3), np.float32)
-    sharding = NamedSharding(jax.make_mesh((jax.device_count(),), ("data",)), P("data"))
+    sharding = NamedSharding(jax.make_mesh((jax.device_count(),), ("data",)), P{spec})
     batch = jax.make_array_from_callback(images.shape, sharding, lambda index: images[index])
 
     def loss(weights, x):
-        return (jaxpool.avg_pool(jax.nn.relu(x * weights), (3, 3), (2, 2), "SAME") ** 2).mean()
+        y = jaxpool.avg_pool(jax.nn.relu(x * weights), (3, 3), (2, 2), "SAME", pad_mode="wrap")
+        return (y**2).mean()
 
     step = jax.jit(lambda weights, x: weights - jax.grad(loss)(weights, x))
     with jax.set_mesh(sharding.mesh):
         weights = np.ones(3, np.float32)
-        assert "all-gather" not in step.lower(weights, batch).compile().as_text()
+        text = step.lower(weights, batch).compile().as_text()
+        assert "all-gather" not in text and "jaxpool_avg_pool_backward" in text
         print("weights", *np.asarray(step(weights, batch)))
 """
 
 
-def test_two_processes_match_one(run_python):
+@pytest.mark.parametrize("spec", [("data",), (None, "data")], ids=["batch", "rows"])
+def test_two_processes_match_one(run_python, spec):
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]
     scripts = [
-        TRAINING_STEP.format(processes=n, index=i, port=port) for n, i in [(1, 0), (2, 0), (2, 1)]
+        TRAINING_STEP.format(processes=n, index=i, port=port, spec=spec)
+        for n, i in [(1, 0), (2, 0), (2, 1)]
     ]
     with concurrent.futures.ThreadPoolExecutor(3) as threads:
         lines = [re.search("weights (.*)", out)[1] for out in threads.map(run_python, scripts)]

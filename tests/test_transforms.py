@@ -111,6 +111,28 @@ def test_compiled_programs_hold_the_custom_calls(name, implementation):
     assert (FORWARD in forward) == (BACKWARD in backward) == (implementation != "xla")
 
 
+@pytest.mark.parametrize("implementation", [None, "ffi"])
+def test_gradient_of_a_global_pool_is_left_to_xla(implementation):
+    def gated(x):
+        return (x * jaxpool.adaptive_avg_pool(x, (1,), implementation=implementation)).sum()
+
+    text = jax.jit(jax.grad(gated)).lower(X).compile().as_text()
+    assert FORWARD in text
+    assert (BACKWARD in text) == (implementation == "ffi")
+    close(jax.grad(gated)(X), jnp.broadcast_to(2 * X.mean(1, keepdims=True), X.shape))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "uint8", "complex64"])
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_eager_call_is_one_cached_program(name, dtype, caplog):
+    x = np.ones((2, 30, 3), dtype)
+    jax.clear_caches()
+    with jax.log_compiles():
+        for _ in range(2):
+            FUNCTIONS[name](x)
+    assert sum("Finished XLA compilation" in message for message in caplog.messages) == 1
+
+
 @pytest.mark.parametrize("axes", [(1, 2), (2, 3), (0, 3)])
 def test_no_layout_or_vmap_copies_the_input(axes):
     pool = jax.vmap(fixed((4, 5, 6, 7), axes, 3, 2, 1).function(), 2, 2)

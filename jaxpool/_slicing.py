@@ -1,0 +1,81 @@
+"""Linear operations along one axis of an array, for static and symbolic sizes alike.
+
+None takes a strided slice or pads between cells. Each of those is the other's transpose, and XLA's
+partitioner miscompiles the second along a sharded axis.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxpool._geometry import Size, is_static
+
+Indices = Any  # an integer array: NumPy's while tracing, or JAX's at run time
+
+
+def replaced(values: Sequence[Any], position: int, *new: Any) -> tuple[Any, ...]:
+    return (*values[:position], *new, *values[position + 1 :])
+
+
+def along(vector: Indices, position: int, rank: int) -> Indices:
+    """`vector`, ready to broadcast against axis `position` of an array."""
+    return vector.reshape(replaced((1,) * rank, position, *vector.shape))
+
+
+def fits_table(entries: int) -> bool:
+    """Whether to work out a table while tracing. That saves a kernel, but slows compiling."""
+    return entries <= 4096
+
+
+def check_indexable(size: Size) -> None:
+    if is_static(size) and size > np.iinfo(jnp.result_type(int)).max:
+        raise ValueError(f"XLA operations need jax_enable_x64 to index an axis of {size} cells")
+
+
+def indices(size: Size) -> jax.Array:
+    check_indexable(size)
+    return lax.iota(jnp.result_type(int), size)
+
+
+def cut(x: jax.Array, position: int, begin: Size, length: Size) -> jax.Array:
+    """The `length` cells from `begin` on, with zeros where there are none."""
+    size = x.shape[position]
+    low, high = -begin, begin + length - size
+    if is_static(size, begin, length):
+        first, end = (min(max(edge, 0), size) for edge in (begin, begin + length))
+        x = lax.slice_in_dim(x, first, end, axis=position)
+        low = min(max(low, 0), length)
+        high = length - low - (end - first)
+    if (low, high) == (0, 0):
+        return x
+    return lax.pad(
+        x, np.zeros((), x.dtype), replaced([(0, 0, 0)] * x.ndim, position, (low, high, 0))
+    )
+
+
+def fold(x: jax.Array, position: int, begin: Size, rows: Size, length: Size) -> jax.Array:
+    """The cells from `begin` on, as two axes of sizes `rows` and `length`."""
+    x = cut(x, position, begin, rows * length)
+    return x.reshape(replaced(x.shape, position, rows, length))
+
+
+def unfold(x: jax.Array, position: int) -> jax.Array:
+    """Joins axis `position` and the next."""
+    rows, length = x.shape[position : position + 2]
+    return x.reshape((*x.shape[:position], rows * length, *x.shape[position + 2 :]))
+
+
+def every(x: jax.Array, position: int, begin: Size, count: Size, step: int) -> jax.Array:
+    """The `count` cells at begin, begin + step, ..."""
+    return lax.index_in_dim(fold(x, position, begin, count, step), 0, position + 1, keepdims=False)
+
+
+def repeat(x: jax.Array, position: int, copies: Size, step: Size) -> jax.Array:
+    """Turns each cell into `step`: first `copies` of it, and then zeros."""
+    shape = replaced(x.shape, position, x.shape[position], copies)
+    x = jnp.broadcast_to(jnp.expand_dims(x, position + 1), shape)
+    return unfold(cut(x, position + 1, 0, step), position)
