@@ -4,19 +4,31 @@ Arrays have the shape (batch, channels, *pooled). ONNX itself is not needed.
 """
 
 import jax
+import jax.numpy as jnp
+from jax.core import max_dim, min_dim
 
 from jaxpool import _api
-from jaxpool._arguments import Arguments, Array, Ints, Padding
+from jaxpool._arguments import Arguments, Array, Ints
 
 __all__ = ["average_pool", "global_average_pool"]
 
-_AUTO_PADS = {"VALID": "VALID", "SAME_UPPER": "SAME", "SAME_LOWER": "SAME_LOWER"}
+_AUTO_PADS = ("VALID", "SAME_UPPER", "SAME_LOWER")
 
 
 def _pooled_axes(check: Arguments, x: Array) -> tuple[int, ...]:
     if x.ndim < 3:
         check.refuse("x.ndim", x.ndim, "must be at least 3: batch, channels and a pooled axis")
     return tuple(range(2, x.ndim))
+
+
+def _same_padding(auto_pad: str, size: int, extent: int, stride: int) -> tuple[int, int]:
+    """Unlike the core's "SAME", this crops where the windows stop short of the last cell."""
+    total = extent - 1 - (size - 1) % stride
+    if auto_pad == "SAME_LOWER":
+        low = (total + 1) // 2
+    else:  # half, rounded toward zero
+        low = max_dim(total, 0) // 2 - max_dim(-total, 0) // 2
+    return low, total - low
 
 
 def average_pool(
@@ -32,29 +44,44 @@ def average_pool(
 ) -> jax.Array:
     """ONNX's AveragePool. `pads` lists every axis's start, and then every axis's end.
 
-    As in ONNX Runtime, the taps by which a `ceil_mode` window overhangs the padding never count.
+    The values are ONNX Runtime's, except in three cases where it departs from the specification:
+    "SAME_UPPER" and "SAME_LOWER" pad for the dilated kernel, "SAME_LOWER" splits an even negative
+    padding equally, and without `ceil_mode` a kernel longer than the padded axis has no window.
+
+    As in ONNX Runtime, the taps by which a `ceil_mode` window overhangs the padding never count,
+    and `ceil_mode` applies to "VALID" too.
     """
     check = Arguments(x)
     axes = _pooled_axes(check, x)
     rank = len(axes)
     if isinstance(auto_pad, bytes):  # as a model's attributes hold it
         auto_pad = auto_pad.decode()
-    check.choice("auto_pad", auto_pad, ("NOTSET", *_AUTO_PADS))
+    check.choice("auto_pad", auto_pad, ("NOTSET", "", *_AUTO_PADS))
     sides = check.integers("pads", 0 if pads is None else pads, 2 * rank, minimum=0)
-    if auto_pad != "NOTSET" and any(sides):
+    if auto_pad in _AUTO_PADS and any(sides):
         check.refuse("pads", pads, f"cannot be combined with {auto_pad=}")
-    padding: Padding = _AUTO_PADS.get(auto_pad) or list(
-        zip(sides[:rank], sides[rank:], strict=True)
-    )
+    kernel = check.integers("kernel_shape", kernel_shape, rank)
+    steps = check.integers("strides", 1 if strides is None else strides, rank)
+    gaps = check.integers("dilations", 1 if dilations is None else dilations, rank)
+    ceil = check.flag("ceil_mode", ceil_mode)
+    counts_padding = check.flag("count_include_pad", count_include_pad)
+
+    padding, windows = [], []
+    for i, size in enumerate(x.shape[2:]):
+        extent, stride = (kernel[i] - 1) * gaps[i] + 1, steps[i]
+        low, high = sides[i], sides[rank + i]
+        if auto_pad.startswith("SAME"):
+            low, high = _same_padding(auto_pad, size, extent, stride)
+        reach = high  # how far past the last cell a window may end
+        if ceil:  # ONNX drops the windows that would start in the end padding
+            high, reach = min_dim(high, extent - 1), min_dim(high + stride - 1, extent - 1)
+        padding.append((low, high))
+        windows.append((low + size + reach - extent) // stride + 1)
+    if 0 in windows and all(jax.export.is_symbolic_dim(n) or n >= 0 for n in windows):
+        # ONNX allows an axis with no window, and the core does not.
+        return jnp.zeros((*x.shape[:2], *windows), jnp.result_type(x, float))
     return _api.avg_pool(
-        x,
-        check.integers("kernel_shape", kernel_shape, rank),
-        strides,
-        padding,
-        check.flag("count_include_pad", count_include_pad),
-        axes=axes,
-        dilation=check.integers("dilations", 1 if dilations is None else dilations, rank),
-        ceil_mode=check.flag("ceil_mode", ceil_mode),
+        x, kernel, steps, padding, counts_padding, axes=axes, dilation=gaps, ceil_mode=ceil
     )
 
 
