@@ -30,6 +30,11 @@ def _pooled_axes(check: Arguments, input: Array, rank: int) -> tuple[int, ...]:
     return tuple(range(input.ndim - rank, input.ndim))
 
 
+def _exceeds(a: int, b: int) -> bool:
+    """Whether a > b. Symbolic sizes for which that is open get the benefit of the doubt."""
+    return jax.core.max_dim(a - b, 1) == a - b
+
+
 def _avg_pool(
     rank: int,
     input: Array,
@@ -53,9 +58,9 @@ def _avg_pool(
     unset = stride is None or (is_sequence(stride) and len(stride) == 0)  # type: ignore[arg-type]
     strides = window if unset else per_axis("stride", stride, 1)
     pads = per_axis("padding", padding, 0)
-    if any(pad > size // 2 for pad, size in zip(pads, window, strict=True)):
+    if any(_exceeds(pad, size // 2) for pad, size in zip(pads, window, strict=True)):
         check.refuse("padding", padding, f"must be at most half of {kernel_size=}")
-    if rank == 3 and any(size > input.shape[a] for size, a in zip(window, axes, strict=True)):
+    if rank == 3 and any(map(_exceeds, window, input.shape[-3:])):
         check.refuse("kernel_size", kernel_size, "exceeds the input, which 3-D pooling forbids")
     if divisor_override is not None:
         check.integer("divisor_override", divisor_override, divisor_override)
@@ -77,14 +82,12 @@ def _adaptive_avg_pool(rank: int, input: Array, output_size: OptionalInts) -> ja
     if input.ndim == 5 and input.shape[1] == 0:
         check.refuse("input.shape", input.shape, "has no channels")
     sizes = [
-        input.shape[axis]
-        if size is None and rank > 1
-        else check.integer("output_size", output_size, size, 0)
-        for axis, size in zip(axes, check.per_axis("output_size", output_size, rank), strict=True)
+        None if size is None and rank > 1 else check.integer("output_size", output_size, size, 0)
+        for size in check.per_axis("output_size", output_size, rank)
     ]
     # The core has no empty windows, so such an axis gets one window, which is then dropped.
-    pooled = _api.adaptive_avg_pool(input, [size or 1 for size in sizes], axes=axes)
-    return pooled if all(sizes) else pooled[(..., *map(slice, sizes))]
+    pooled = _api.adaptive_avg_pool(input, [1 if size == 0 else size for size in sizes], axes=axes)
+    return pooled[(..., *map(slice, sizes))] if 0 in sizes else pooled
 
 
 def avg_pool1d(

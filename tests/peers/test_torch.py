@@ -2,6 +2,8 @@
 
 import random
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 import torch
@@ -67,6 +69,36 @@ def test_random_arguments_agree_or_both_refuse(seed):
             getattr(jaxpool.torch, name)(x, *arguments)
     else:
         check_against_torch(name, x, *arguments)
+
+
+@pytest.mark.parametrize("scalar", [np.int32, np.array, jnp.array])
+@pytest.mark.parametrize(
+    "wrap", [lambda n: n, lambda n: (n,), lambda n: (n, n)], ids=["alone", "one", "two"]
+)
+def test_sizes_may_be_0_d_arrays(scalar, wrap):
+    x = random_array((2, 7, 9))
+    kernel, stride, padding = (wrap(scalar(n)) for n in (3, 2, 1))
+    divisor, sizes = scalar(5), (scalar(4), None)
+
+    def pool(x):
+        return (
+            jaxpool.torch.avg_pool2d(x, kernel, stride, padding, divisor_override=divisor),
+            jaxpool.torch.adaptive_avg_pool2d(x, divisor),
+            jaxpool.torch.adaptive_avg_pool2d(x, sizes),
+        )
+
+    expected = (
+        torch.nn.functional.avg_pool2d(torch.tensor(x), 3, 2, 1, divisor_override=5),
+        torch.nn.functional.adaptive_avg_pool2d(torch.tensor(x), 5),
+        torch.nn.functional.adaptive_avg_pool2d(torch.tensor(x), (4, None)),
+    )
+    for results in pool(x), jax.jit(pool)(x):
+        for ours, theirs in zip(results, expected, strict=True):
+            np.testing.assert_allclose(ours, theirs.numpy(), atol=1e-6, strict=True)
+
+
+def test_none_beside_an_empty_size():
+    check_against_torch("adaptive_avg_pool2d", random_array((2, 5, 6)), (None, 0))
 
 
 @pytest.mark.parametrize("name", OPS)
