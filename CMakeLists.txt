@@ -11,10 +11,16 @@ execute_process(
   COMMAND "${Python_EXECUTABLE}" -c "import jaxlib; print(jaxlib.__path__[0], end='')"
   OUTPUT_VARIABLE jaxlib_dir
   COMMAND_ERROR_IS_FATAL ANY)
+execute_process(
+  COMMAND "${Python_EXECUTABLE}" -c
+          "import jaxlib.version as v; print(*v.__version_info__, sep='.', end='')"
+  OUTPUT_VARIABLE jaxlib_version
+  COMMAND_ERROR_IS_FATAL ANY)
 
 function(jaxpool_add_module name)
   nanobind_add_module(${name} NB_SUPPRESS_WARNINGS NOMINSIZE ${ARGN})
   target_include_directories(${name} SYSTEM PRIVATE "${jaxlib_dir}/include")
+  target_compile_definitions(${name} PRIVATE JAXPOOL_JAXLIB_VERSION="${jaxlib_version}")
   install(TARGETS ${name} LIBRARY DESTINATION jaxpool)
 endfunction()
 

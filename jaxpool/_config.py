@@ -18,9 +18,8 @@ def show_config() -> None:
     rows = {
         "jaxpool": __version__,
         "jax": jax.__version__,
-        "jaxlib": jaxlib.__version__,
+        "jaxlib": f"{jaxlib.__version__} (built against {cpu.JAXLIB_VERSION})",
         "Python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",
-        "XLA FFI": "built against {}.{}".format(*cpu.FFI_VERSION),
         "CPU instruction set": cpu.INSTRUCTION_SET,
         "CUDA": f"built with {cuda.TOOLKIT}" if cuda else "not built; GPUs use the XLA lowering",
     }

@@ -3,11 +3,10 @@
 import importlib
 import importlib.util
 import pathlib
-import re
 from types import ModuleType
 
 import jax
-import jaxlib
+import jaxlib.version
 
 # Exported programs store these names. New attributes or new meanings need new names.
 FORWARD_TARGET = "jaxpool_avg_pool_forward_v1"
@@ -18,23 +17,24 @@ EXPORT_DISABLED_CHECKS = tuple(
 )
 
 
-def _jaxlib_ffi_version() -> tuple[int, ...]:
-    header = pathlib.Path(jax.ffi.include_dir(), "xla/ffi/api/c_api.h").read_text("utf-8")
-    return tuple(map(int, re.findall(r"#define XLA_FFI_API_M(?:AJ|IN)OR (\d+)", header)))
-
-
 def _load(name: str) -> ModuleType:
     # A handler built on newer headers would register silently and then break its whole back end.
     module = importlib.import_module(name)
-    built, installed = module.FFI_VERSION, _jaxlib_ffi_version()
-    if built > installed:
+    built = module.JAXLIB_VERSION
+    if tuple(map(int, built.split("."))) > jaxlib.version.__version_info__:
         raise ImportError(
-            f"{name} was built against XLA FFI {built[0]}.{built[1]}, but jaxlib "
-            f"{jaxlib.__version__} has {installed[0]}.{installed[1]}. Upgrade jax, or rebuild "
-            "jaxpool against this jaxlib."
+            f"{name} was built against jaxlib {built}, but the older {jaxlib.__version__} is "
+            "installed. Upgrade jax, or rebuild jaxpool against this jaxlib."
         )
     return module
 
+
+if not importlib.util.find_spec("jaxpool._cpu"):
+    raise ImportError(
+        f"{pathlib.Path(__file__).parent} has no compiled module for this Python. In a checkout, "
+        "run `pip install -e .`; or run `pip install .` and start Python in another folder, since "
+        "the checkout's jaxpool/ shadows the installed package."
+    )
 
 PLATFORMS = {"cpu": _load("jaxpool._cpu")}
 if importlib.util.find_spec("jaxpool._cuda"):

@@ -4,6 +4,7 @@ import concurrent.futures
 import importlib.util
 import pathlib
 import re
+import shutil
 import sys
 
 import jax
@@ -186,13 +187,11 @@ def test_import_starts_no_back_end_and_no_other_library(run_python):
     )
 
 
-def test_binary_newer_than_jaxlib_is_refused(run_python, tmp_path):
-    header = tmp_path / "xla/ffi/api/c_api.h"
-    header.parent.mkdir(parents=True)
-    header.write_text("#define XLA_FFI_API_MAJOR 0\n#define XLA_FFI_API_MINOR 1\n")
+def test_binary_newer_than_jaxlib_is_refused(run_python):
+    # As text, 0.9.0 would sort after 0.10.2.
     printed = run_python("""
-        import jax
-        jax.ffi.include_dir = lambda: "."
+        import jax, jaxlib.version
+        jaxlib.__version__, jaxlib.version.__version_info__ = "0.9.0", (0, 9, 0)
         jax.ffi.register_ffi_target = lambda *args, **kwargs: print("registered")
         try:
             import jaxpool
@@ -200,8 +199,36 @@ def test_binary_newer_than_jaxlib_is_refused(run_python, tmp_path):
             print(error)
     """)
     assert re.fullmatch(
-        r"jaxpool._cpu was built against XLA FFI 0.\d+, but .* has 0.1. .*\n", printed
+        r"jaxpool._cpu was built against jaxlib [\d.]+, but the older 0.9.0 is .*\n", printed
     )
+
+
+def test_import_needs_no_headers(run_python):
+    printed = run_python("""
+        import sys, jax
+        headers = jax.ffi.include_dir()
+        sys.addaudithook(
+            lambda event, args: event == "open" and headers in str(args[0]) and print(args[0])
+        )
+        import jaxpool
+    """)
+    assert printed == ""
+
+
+def test_unbuilt_checkout_says_what_to_do(run_python, tmp_path):
+    package = pathlib.Path(jaxpool.__file__).parent
+    shutil.copytree(package, tmp_path / "jaxpool", ignore=shutil.ignore_patterns("*.so"))
+    printed = run_python("""
+        import sys
+        # An editable install's finder would supply the compiled module.
+        sys.meta_path[:] = [f for f in sys.meta_path if "editable" not in f.__module__]
+        try:
+            import jaxpool
+        except ImportError as error:
+            print(error)
+    """)
+    assert printed.startswith(f"{tmp_path / 'jaxpool'} has no compiled module")
+    assert "pip install" in printed
 
 
 def test_cuda_module_that_fails_to_load_is_an_error(run_python, tmp_path):
