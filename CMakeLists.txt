@@ -5,7 +5,7 @@ option(JAXPOOL_CUDA "Build the CUDA kernels, which have not yet run on a GPU" OF
 
 include(ffi/kernels.cmake)
 
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 find_package(nanobind CONFIG REQUIRED)
 execute_process(
   COMMAND "${Python_EXECUTABLE}" -c "import jaxlib; print(jaxlib.__path__[0], end='')"
@@ -18,7 +18,7 @@ execute_process(
   COMMAND_ERROR_IS_FATAL ANY)
 
 function(jaxpool_add_module name)
-  nanobind_add_module(${name} NB_SUPPRESS_WARNINGS NOMINSIZE ${ARGN})
+  nanobind_add_module(${name} STABLE_ABI NB_SUPPRESS_WARNINGS NOMINSIZE ${ARGN})
   target_include_directories(${name} SYSTEM PRIVATE "${jaxlib_dir}/include")
   target_compile_definitions(${name} PRIVATE JAXPOOL_JAXLIB_VERSION="${jaxlib_version}")
   install(TARGETS ${name} LIBRARY DESTINATION jaxpool)

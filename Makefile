@@ -7,7 +7,7 @@ SANITIZE := -O1 -fno-inline -g1 -fsanitize=address,undefined -fno-sanitize-recov
 export PATH := $(BIN):$(PATH)
 
 .PHONY: demo test test-slow test-sanitized test-aarch64 test-cuda-host test-packages
-.PHONY: bench bench-random notebooks lint format gpu-check clean
+.PHONY: wheel bench bench-random notebooks lint format gpu-check clean
 .PRECIOUS: $(VENV)/.with-%
 
 demo: $(VENV)/.with-demo
@@ -36,6 +36,13 @@ test-cuda-host: $(VENV)/.tools
 	  -DCMAKE_CXX_FLAGS="$(SANITIZE)"
 	$(BIN)/cmake --build build/cuda-host --target cuda_test
 	build/cuda-host/cuda_test 3000
+
+# For $(PYTHON), which need not be the Python of $(VENV). The isolated build pins jaxlib's headers.
+wheel: $(VENV)/.tools
+	rm -rf build/wheel
+	$(BIN)/pip install -q --group wheel
+	$(BIN)/pip --python "$$(command -v $(PYTHON))" wheel -q --no-deps -w build/wheel .
+	$(BIN)/auditwheel repair -w $(or $(WHEEL_OUTPUT),dist) build/wheel/*.whl
 
 test-packages: $(VENV)/.tools
 	scripts/test_packages.sh

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs a wheel, an sdist and a git URL into clean environments, and tests each from outside the
-# checkout. Needs Clang, nvcc, and a Python of 3.12 or later in NEW_PYTHON.
+# checkout. Needs Clang, nvcc, Python 3.12 in NEW_PYTHON, and a later Python in LATER_PYTHON.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
@@ -18,13 +18,19 @@ check() { # ENVIRONMENT PYTEST-ARGUMENTS...
 }
 
 echo "== one wheel, on the oldest and the newest JAX"
-"${NEW_PYTHON:-python3.12}" -m venv --without-pip wheel
-python -m pip --python wheel/bin/python wheel -q --no-deps -w dist "$root"
+make -C "$root" wheel PYTHON="${NEW_PYTHON:-python3.12}" WHEEL_OUTPUT="$work/dist"
+test -f dist/jaxpool-*-cp312-abi3-manylinux_*.whl
 install wheel dist/*.whl jax==0.10.2
 test -f wheel/lib/*/site-packages/jaxpool/py.typed
+test -f wheel/lib/*/site-packages/jaxpool/_cpu.abi3.so
 check wheel "$root/tests/test_export.py"
 install wheel --upgrade jax
 check wheel "$root/tests"
+
+echo "== the same wheel, on a later Python"
+"${LATER_PYTHON:-python3.13}" -m venv --without-pip later
+install later dist/*.whl
+check later "$root/tests/test_export.py"
 
 echo "== a git URL, built with Clang"
 CXX=clang++ install git "git+file://$root"
