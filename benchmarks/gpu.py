@@ -47,8 +47,10 @@ def _measure(row: workloads.Row) -> rows.Result:
     operand = rows.random_operand(row)
     moved = jnp.zeros((math.prod(row.shape) + math.prod(row.pooled_shape)) // 2, row.dtype)
     copy = timing.Contender(torch.from_dlpack(moved.block_until_ready()).clone)
-    contenders = rows.contenders(row, operand.block_until_ready()) | {"floor": copy}
-    return rows.Result(row, timing.race(contenders, _device_seconds))
+    _finish(copy.run())
+    contenders = rows.contenders(row, operand.block_until_ready())
+    peers = contenders.keys() - {"jaxpool"}
+    return rows.Result(row, timing.race(contenders | {"floor": copy}, _device_seconds, peers=peers))
 
 
 def _scaled(row: workloads.Row, megabytes: int) -> workloads.Row:

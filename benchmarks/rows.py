@@ -70,7 +70,10 @@ def contenders(row: Row, operand: jax.Array) -> dict[str, timing.Contender]:
 def measure(row: Row) -> Result:
     operand = random_operand(row)
     memory_floor = floor.memory_floor(operand, row.result_shape)
-    return Result(row, timing.race(contenders(row, operand) | {"floor": memory_floor}))
+    jax.block_until_ready(memory_floor.run())
+    found = contenders(row, operand)
+    peers = found.keys() - {"jaxpool"}
+    return Result(row, timing.race(found | {"floor": memory_floor}, peers=peers))
 
 
 def measure_all(rows: Sequence[Row], measure: Callable[[Row], Result] = measure) -> list[Result]:

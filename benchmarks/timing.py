@@ -6,7 +6,7 @@ import functools
 import statistics
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import jax
@@ -15,6 +15,9 @@ from jax.flatten_util import ravel_pytree
 
 ROUNDS = 7
 TURN_SECONDS = 0.01
+# A peer this many times as slow as the best one stops once its times add up to this much.
+HOPELESS_FACTOR = 10
+HOPELESS_SECONDS = 0.1
 
 
 def _flat(y: Any) -> jax.Array:
@@ -71,7 +74,7 @@ def _wait_until_idle() -> None:
             return
 
 
-def _turn(run: Callable[[], Any]) -> float:
+def take_turn(run: Callable[[], Any]) -> float:
     _wait_until_idle()
     times: list[float] = []
     while sum(times) < TURN_SECONDS or (len(times) < 5 and sum(times) < 3 * TURN_SECONDS):
@@ -81,16 +84,28 @@ def _turn(run: Callable[[], Any]) -> float:
     return statistics.median(times[len(times) // 3 :])  # the first third warms up
 
 
+def _hopeless(name: str, turns: Mapping[str, list[float]], peers: Collection[str]) -> bool:
+    if name not in peers or sum(turns[name]) < HOPELESS_SECONDS:
+        return False
+    best = min(statistics.median(turns[peer]) for peer in peers)
+    return min(turns[name]) > HOPELESS_FACTOR * best
+
+
 def race(
-    contenders: Mapping[str, Contender], turn: Callable[[Callable[[], Any]], float] = _turn
+    contenders: Mapping[str, Contender],
+    turn: Callable[[Callable[[], Any]], float] = take_turn,
+    *,
+    peers: Collection[str] = (),
+    rounds: int = ROUNDS,
 ) -> dict[str, float]:
-    """Each contender's seconds per call: the median over rounds of its median in a turn."""
+    """Each contender's seconds per call: the median over rounds of its median in a turn.
+
+    All must have run once, so that none compiles here. Only hopeless `peers` miss a turn.
+    """
     turns: dict[str, list[float]] = {name: [] for name in contenders}
-    for contender in contenders.values():
-        jax.block_until_ready(contender.run())  # may compile
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         for name, contender in contenders.items():
-            if sum(turns[name]) < 10 * TURN_SECONDS:  # a slow call is its own average
+            if not _hopeless(name, turns, peers):
                 turns[name].append(turn(contender.run))
     return {name: statistics.median(times) for name, times in turns.items()}
 
