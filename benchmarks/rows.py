@@ -69,11 +69,10 @@ def contenders(row: Row, operand: jax.Array) -> dict[str, timing.Contender]:
 
 def measure(row: Row) -> Result:
     operand = random_operand(row)
-    memory_floor = floor.memory_floor(operand, row.result_shape)
-    jax.block_until_ready(memory_floor.run())
-    found = contenders(row, operand)
-    peers = found.keys() - {"jaxpool"}
-    return Result(row, timing.race(found | {"floor": memory_floor}, peers=peers))
+    found, floors = contenders(row, operand), floor.finalists(operand, row.result_shape)
+    seconds = timing.race(found | floors, peers=found.keys() - {"jaxpool"})
+    lowest = min(seconds.pop(name) for name in floors)
+    return Result(row, seconds | {"floor": lowest})
 
 
 def measure_all(rows: Sequence[Row], measure: Callable[[Row], Result] = measure) -> list[Result]:
