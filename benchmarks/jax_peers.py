@@ -15,16 +15,6 @@ from benchmarks.workloads import Row
 Pool = Callable[[jax.Array], jax.Array]
 
 
-def _pads(row: Row) -> list[tuple[int, int]]:
-    """Each axis's padding, grown to hold the overhang of ceil mode."""
-    return [
-        (p, max((m - 1) * s + k - n - p, p))
-        for n, m, k, s, p in zip(
-            row.size, row.pooled_size, row.window, row.strides, row.pads, strict=True
-        )
-    ]
-
-
 def _scale(row: Row) -> np.ndarray:
     """The precomputed reciprocal of the divisor: one number, if all windows share it."""
     counts = []
@@ -43,7 +33,11 @@ def _window_sums(x: jax.Array, row: Row, along: list[int]) -> jax.Array:
     window, strides, pads = [1] * x.ndim, [1] * x.ndim, [(0, 0)] * x.ndim
     for i in along:
         axis = row.axes[i]
-        window[axis], strides[axis], pads[axis] = row.window[i], row.strides[i], _pads(row)[i]
+        window[axis], strides[axis], pads[axis] = (
+            row.window[i],
+            row.strides[i],
+            row.pads_with_overhang[i],
+        )
     return lax.reduce_window(x, np.zeros((), x.dtype), lax.add, window, strides, pads)
 
 
@@ -72,7 +66,7 @@ def _reshape_mean(row: Row, x: jax.Array) -> jax.Array:
 
 def _shifted_slices(row: Row, x: jax.Array) -> jax.Array:
     for axis, m, k, s, pad in zip(
-        row.axes, row.pooled_size, row.window, row.strides, _pads(row), strict=True
+        row.axes, row.pooled_size, row.window, row.strides, row.pads_with_overhang, strict=True
     ):
         x = jnp.pad(x, [pad if a == axis else (0, 0) for a in range(x.ndim)])
         taps = [lax.slice_in_dim(x, t, t + (m - 1) * s + 1, s, axis) for t in range(k)]
@@ -97,7 +91,7 @@ def _flax(row: Row, x: jax.Array) -> jax.Array:
         x if row.channels_last else x.reshape(-1, *row.size, 1),
         row.window,
         row.strides,
-        _pads(row),
+        row.pads_with_overhang,
         row.count_include_pad,
     )
     return y.reshape(row.pooled_shape).astype(x.dtype)

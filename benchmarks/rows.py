@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 import jax
 import numpy as np
 
-from benchmarks import floor, jax_peers, other_peers, timing
+from benchmarks import floor, jax_peers, onednn, other_peers, timing
 from benchmarks.workloads import Row
 
 
@@ -64,6 +64,7 @@ def contenders(row: Row, operand: jax.Array) -> dict[str, timing.Contender]:
     found |= other_peers.pytorch(row, operand)
     if jax.default_backend() == "cpu":
         found |= other_peers.onnx_runtime(row, np.asarray(operand))
+        found |= onednn.contenders(row, operand)
     return timing.correct_only(found, expected_result(row, operand), row.dtype)
 
 

@@ -48,6 +48,16 @@ class Row:
     def pads(self) -> Sizes:
         return self.padding or (0,) * len(self.size)
 
+    @property
+    def pads_with_overhang(self) -> list[tuple[int, int]]:
+        """Each axis's low and high padding, grown to hold the overhang of ceil mode."""
+        return [
+            (p, max((m - 1) * s + k - n - p, p))
+            for n, m, k, s, p in zip(
+                self.size, self.pooled_size, self.window, self.strides, self.pads, strict=True
+            )
+        ]
+
     def shape_with(self, size: Sequence[int], batch: int, channels: int) -> Sizes:
         return (batch, *size, channels) if self.channels_last else (batch, channels, *size)
 
