@@ -13,11 +13,27 @@ import jaxpool
 from benchmarks import timing
 
 
-def _sums(x: jax.Array, window: tuple[int, ...], padding: str, per_axis: bool) -> jax.Array:
-    ones = (1,) * x.ndim
-    steps = [(*ones[:i], k, *ones[i + 1 :]) for i, k in enumerate(window) if k > 1]
-    for step in steps if per_axis else [window]:
-        x = lax.reduce_window(x, 0.0, lax.add, step, ones, padding)
+Sums = Callable[[jax.Array, tuple[int, ...], str], jax.Array]
+
+
+def _reduce_window(x: jax.Array, window: tuple[int, ...], padding: str) -> jax.Array:
+    return lax.reduce_window(x, 0.0, lax.add, window, (1,) * x.ndim, padding)
+
+
+def _reduce_window_per_axis(x: jax.Array, window: tuple[int, ...], padding: str) -> jax.Array:
+    for axis, k in enumerate(window):
+        if k > 1:
+            x = _reduce_window(x, tuple(k if a == axis else 1 for a in range(x.ndim)), padding)
+    return x
+
+
+def _shifted_slices(x: jax.Array, window: tuple[int, ...], padding: str) -> jax.Array:
+    for axis, k in enumerate(window):
+        if padding == "SAME":
+            x = jnp.pad(x, [(k // 2, k // 2) if a == axis else (0, 0) for a in range(x.ndim)])
+        count = x.shape[axis] - k + 1
+        taps = [lax.slice_in_dim(x, t, t + count, 1, axis) for t in range(k)]
+        x = functools.reduce(lax.add, taps)
     return x
 
 
@@ -26,17 +42,18 @@ def _contenders(
 ) -> dict[str, timing.Contender]:
     forms: dict[str, Callable[..., jax.Array]] = {
         "jaxpool": ours,
-        "plain JAX": functools.partial(plain, per_axis=False),
-        "plain JAX, per axis": functools.partial(plain, per_axis=True),
+        "reduce_window": functools.partial(plain, sums=_reduce_window),
+        "reduce_window per axis": functools.partial(plain, sums=_reduce_window_per_axis),
+        "shifted slices": functools.partial(plain, sums=_shifted_slices),
     }
     arrays = [jnp.asarray(operand) for operand in operands]
     return {name: timing.jax_contender(jax.jit(f), *arrays) for name, f in forms.items()}
 
 
 def _borders(x: np.ndarray, window: tuple[int, ...], mode: str) -> timing.Comparison:
-    def plain(x: jax.Array, per_axis: bool) -> jax.Array:
+    def plain(x: jax.Array, sums: Sums) -> jax.Array:
         padded = jnp.pad(x, [(k // 2, k // 2) for k in window], mode)
-        return _sums(padded, window, "VALID", per_axis) / np.prod(window)
+        return sums(padded, window, "VALID") / np.prod(window)
 
     ours = functools.partial(
         jaxpool.avg_pool,
@@ -51,9 +68,9 @@ def _borders(x: np.ndarray, window: tuple[int, ...], mode: str) -> timing.Compar
 
 
 def _masked(x: np.ndarray, mask: np.ndarray, window: tuple[int, ...]) -> timing.Comparison:
-    def plain(x: jax.Array, mask: jax.Array, per_axis: bool) -> jax.Array:
-        count = _sums(mask.astype(x.dtype), window, "SAME", per_axis)
-        return _sums(jnp.where(mask, x, 0), window, "SAME", per_axis) / jnp.maximum(count, 1)
+    def plain(x: jax.Array, mask: jax.Array, sums: Sums) -> jax.Array:
+        count = sums(mask.astype(x.dtype), window, "SAME")
+        return sums(jnp.where(mask, x, 0), window, "SAME") / jnp.maximum(count, 1)
 
     def scipy() -> np.ndarray:
         share = uniform_filter(mask.astype(x.dtype), window, mode="constant")

@@ -74,6 +74,17 @@ def _shifted_slices(row: Row, x: jax.Array) -> jax.Array:
     return x * _scale(row).astype(x.dtype)
 
 
+def _cumulative_sums(row: Row, x: jax.Array) -> jax.Array:
+    """For stride 1: a window's sum is the difference of two running totals."""
+    for axis, m, k, (low, high) in zip(
+        row.axes, row.pooled_size, row.window, row.pads_with_overhang, strict=True
+    ):
+        x = jnp.pad(x, [(low + 1, high) if a == axis else (0, 0) for a in range(x.ndim)])
+        totals = jnp.cumsum(x, axis)
+        x = lax.slice_in_dim(totals, k, k + m, 1, axis) - lax.slice_in_dim(totals, 0, m, 1, axis)
+    return x * _scale(row).astype(x.dtype)
+
+
 def _matmul(row: Row, x: jax.Array) -> jax.Array:
     for axis, n, m in zip(row.axes, row.size, row.adaptive, strict=True):
         matrix = np.zeros((m, n), np.float32)
@@ -118,6 +129,8 @@ def forms(row: Row) -> dict[str, Pool]:
             found["reshape and mean"] = functools.partial(_reshape_mean, row)
         if max(row.window) <= 31 and not whole:
             found["shifted slices"] = functools.partial(_shifted_slices, row)
+        if max(row.strides) == 1 and max(row.window) >= 7 and not whole:
+            found["cumulative sums"] = functools.partial(_cumulative_sums, row)
     if row.dtype != "float32":  # summing in half precision may be too wrong to count
         found |= {f"{k}, in float32": functools.partial(_in_float32, f) for k, f in found.items()}
     # XLA takes minutes to fold Flax's divisor for a large window that leaves out the padding.
