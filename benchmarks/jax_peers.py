@@ -131,12 +131,12 @@ def forms(row: Row) -> dict[str, Pool]:
             found["shifted slices"] = functools.partial(_shifted_slices, row)
         if max(row.strides) == 1 and max(row.window) >= 7 and not whole:
             found["cumulative sums"] = functools.partial(_cumulative_sums, row)
-    if row.dtype != "float32":  # summing in half precision may be too wrong to count
-        found |= {f"{k}, in float32": functools.partial(_in_float32, f) for k, f in found.items()}
     # XLA takes minutes to fold Flax's divisor for a large window that leaves out the padding.
     compiles = row.count_include_pad or math.prod(row.window + row.size) < 1e6
     if "reduce_window" in found and compiles and not row.ceil_mode:
         found["flax"] = functools.partial(_flax, row)
+    if row.dtype != "float32":  # summing in half precision may be too wrong to count
+        found |= {f"{k}, in float32": functools.partial(_in_float32, f) for k, f in found.items()}
     return found
 
 

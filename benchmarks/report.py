@@ -37,7 +37,7 @@ def summary(groups: dict[str, list[Result]]) -> str:
             f"{name} ({len(results)} rows)",
             cell([result.speedup for result in results]),
             cell(_speedups(results, lambda peer: not peer.startswith("shifted"))),
-            cell(_speedups(results, lambda peer: peer == "flax")),
+            cell(_speedups(results, lambda peer: peer.startswith("flax"))),
             f"{statistics.geometric_mean(r.over_floor for r in results):.2f}",
             f"{statistics.geometric_mean(r.over_floor * r.speedup for r in results):.2f}",
         ]
