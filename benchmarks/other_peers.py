@@ -72,9 +72,7 @@ def pytorch(row: Row, operand: jax.Array) -> dict[str, Contender]:
 
 def onnx_runtime(row: Row, operand: np.ndarray) -> dict[str, Contender]:
     row = row.as_fixed()
-    if row.backward or row.adaptive or row.dtype != "float32":
-        return {}
-    if row.channels_last and row.channels > 1:  # with one channel the layouts are the same
+    if row.backward or row.adaptive or row.channels_last or row.dtype != "float32":
         return {}
     if row.window == row.size and not any(row.pads):
         node = helper.make_node("GlobalAveragePool", ["x"], ["y"])

@@ -1,5 +1,6 @@
 """Tables and charts of the results."""
 
+import math
 import pathlib
 import statistics
 from collections.abc import Callable, Iterable, Sequence
@@ -47,12 +48,14 @@ def summary(groups: dict[str, list[Result]]) -> str:
     return _table([*headings, "jaxpool / floor", "fastest peer / floor"], lines)
 
 
-def _by_workload(results: Sequence[Result]) -> dict[str, list[Result]]:
+def _by_workload(results: Sequence[Result]) -> dict[str, list[Result | None]]:
     cells = {(r.row.name, r.row.channels_last, r.row.backward): r for r in results}
-    return {name: [cells[name, *column] for column in _COLUMNS] for name, *_ in cells}
+    return {name: [cells.get((name, *column)) for column in _COLUMNS] for name, *_ in cells}
 
 
-def _cell(result: Result) -> str:
+def _cell(result: Result | None) -> str:
+    if not result:
+        return ""
     peer = result.fastest_peer.split(",")[0]
     speedup = f"{result.speedup:.2f}x" if result.speedup >= 1 else f"**{result.speedup:.2f}x**"
     return f"{speedup} {peer} ({result.over_floor:.1f})"
@@ -84,7 +87,7 @@ def chart(by_dtype: dict[str, list[Result]], path: pathlib.Path) -> None:
     for panel, (dtype, results) in zip(panels, by_dtype.items(), strict=True):
         workloads = _by_workload(results)
         for i, (heading, marker) in enumerate(zip(_HEADINGS, "><><", strict=True)):
-            speedups = [cells[i].speedup for cells in workloads.values()]
+            speedups = [r.speedup if (r := cells[i]) else math.nan for cells in workloads.values()]
             panel.scatter(speedups, list(workloads), c=f"C{i // 2}", marker=marker, label=heading)
         panel.axvline(1, color="black", linewidth=1)
         panel.set_xscale("log")

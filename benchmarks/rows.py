@@ -55,16 +55,29 @@ def expected_result(row: Row, operand: jax.Array) -> jax.Array:
     return pool(operand).astype("float32")
 
 
-def contenders(row: Row, operand: jax.Array) -> dict[str, timing.Contender]:
-    """jaxpool, and the peers that apply to the row and get it right."""
+def ours(row: Row, operand: jax.Array) -> timing.Contender:
+    return timing.jax_contender(jax_peers.in_direction(row, row.pool()), operand)
+
+
+def _peers(row: Row, operand: jax.Array) -> dict[str, timing.Contender]:
     found = {
         name: timing.jax_contender(jax_peers.in_direction(row, pool), operand)
-        for name, pool in {"jaxpool": row.pool(), **jax_peers.forms(row)}.items()
+        for name, pool in jax_peers.forms(row).items()
     }
     found |= other_peers.pytorch(row, operand)
     if jax.default_backend() == "cpu":
         found |= other_peers.onnx_runtime(row, np.asarray(operand))
         found |= onednn.contenders(row, operand)
+    return found
+
+
+def contenders(row: Row, operand: jax.Array) -> dict[str, timing.Contender]:
+    """jaxpool, and the peers that apply to the row and get it right."""
+    found = {"jaxpool": ours(row, operand)} | _peers(row, operand)
+    if row.channels == 1:  # the layouts are the same memory, but a peer may be faster in one
+        twin = dataclasses.replace(row, channels_last=not row.channels_last)
+        peers = _peers(twin, operand.reshape(twin.operand_shape))
+        found |= {f"{name}, other layout": peer for name, peer in peers.items()}
     return timing.correct_only(found, expected_result(row, operand), row.dtype)
 
 

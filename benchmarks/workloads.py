@@ -105,12 +105,12 @@ class Row:
 
 
 def listed_rows(dtype: str) -> Iterator[Row]:
-    """Each workload in both layouts and both directions."""
+    """Each workload in both layouts and both directions. One channel has only one layout."""
     for entry in json.loads(pathlib.Path(__file__).with_name("workloads.json").read_text()):
         fields: dict[str, Any] = {
             key: tuple(v) if isinstance(v, list) else v for key, v in entry.items()
         }
-        for channels_last in (True, False):
+        for channels_last in (True, False) if fields["channels"] > 1 else (True,):
             for backward in (False, True):
                 yield Row(**fields, channels_last=channels_last, backward=backward, dtype=dtype)
 
