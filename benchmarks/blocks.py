@@ -9,6 +9,7 @@ import jax
 
 import jaxpool
 from benchmarks import timing
+from benchmarks.workloads import dimensions
 
 
 class Transition(nn.Module):
@@ -52,7 +53,13 @@ def _step(block: nn.Module, shape: tuple[int, ...]) -> timing.Contender:
     return timing.jax_contender(step, block.init(jax.random.key(1), x), x)
 
 
-def measure() -> list[timing.Comparison]:
+def _compare(block: Any, shape: tuple[int, ...], ours: Any, theirs: Any) -> dict[str, float]:
+    return timing.compare(
+        {"jaxpool": _step(block(ours), shape), "XLA": _step(block(theirs), shape)}
+    )
+
+
+def cases() -> timing.Cases:
     squeeze = functools.partial(jaxpool.adaptive_avg_pool, output_shape=(1, 1))
     mean = functools.partial(jax.numpy.mean, axis=(1, 2), keepdims=True)
     blocks: list[tuple[Any, tuple[int, ...], Any, Any]] = [
@@ -60,10 +67,7 @@ def measure() -> list[timing.Comparison]:
         (PoolFormer, (16, 28, 28, 128), jaxpool.avg_pool, nn.avg_pool),
         (SqueezeExcite, (16, 28, 28, 512), squeeze, mean),
     ]
-    return [
-        timing.compare(
-            f"{block.__name__}, {'x'.join(map(str, shape))}",
-            {"jaxpool": _step(block(ours), shape), "XLA": _step(block(theirs), shape)},
-        )
-        for block, shape, ours, theirs in blocks
-    ]
+    return {
+        f"{block.__name__}, {dimensions(shape)}": functools.partial(_compare, block, shape, *pools)
+        for block, shape, *pools in blocks
+    }

@@ -11,6 +11,7 @@ from scipy.ndimage import uniform_filter
 
 import jaxpool
 from benchmarks import timing
+from benchmarks.workloads import dimensions
 
 
 Sums = Callable[[jax.Array, tuple[int, ...], str], jax.Array]
@@ -50,7 +51,7 @@ def _contenders(
     return {name: timing.jax_contender(jax.jit(f), *arrays) for name, f in forms.items()}
 
 
-def _borders(x: np.ndarray, window: tuple[int, ...], mode: str) -> timing.Comparison:
+def _borders(x: np.ndarray, window: tuple[int, ...], mode: str) -> timing.Cases:
     def plain(x: jax.Array, sums: Sums) -> jax.Array:
         padded = jnp.pad(x, [(k // 2, k // 2) for k in window], mode)
         return sums(padded, window, "VALID") / np.prod(window)
@@ -63,11 +64,11 @@ def _borders(x: np.ndarray, window: tuple[int, ...], mode: str) -> timing.Compar
     )
     scipy_mode = {"edge": "nearest", "reflect": "mirror", "wrap": "wrap"}[mode]
     scipy = timing.Contender(lambda: uniform_filter(x, window, mode=scipy_mode))
-    title = f'`pad_mode="{mode}"`, {"x".join(map(str, x.shape))}, window {max(window)}'
-    return timing.compare(title, _contenders(ours, plain, x) | {"SciPy": scipy})
+    title = f'`pad_mode="{mode}"`, {dimensions(x.shape)}, window {max(window)}'
+    return {title: lambda: timing.compare(_contenders(ours, plain, x) | {"SciPy": scipy})}
 
 
-def _masked(x: np.ndarray, mask: np.ndarray, window: tuple[int, ...]) -> timing.Comparison:
+def _masked(x: np.ndarray, mask: np.ndarray, window: tuple[int, ...]) -> timing.Cases:
     def plain(x: jax.Array, mask: jax.Array, sums: Sums) -> jax.Array:
         count = sums(mask.astype(x.dtype), window, "SAME")
         return sums(jnp.where(mask, x, 0), window, "SAME") / jnp.maximum(count, 1)
@@ -80,21 +81,20 @@ def _masked(x: np.ndarray, mask: np.ndarray, window: tuple[int, ...]) -> timing.
     ours = functools.partial(
         jaxpool.masked_avg_pool, window_shape=window[1:-1], padding="SAME", fill_value=0
     )
-    title = f"`masked_avg_pool`, {'x'.join(map(str, x.shape))}, window {max(window)}"
-    return timing.compare(
-        title, _contenders(ours, plain, x, mask) | {"SciPy": timing.Contender(scipy)}
-    )
+    title = f"`masked_avg_pool`, {dimensions(x.shape)}, window {max(window)}"
+    peer = {"SciPy": timing.Contender(scipy)}
+    return {title: lambda: timing.compare(_contenders(ours, plain, x, mask) | peer)}
 
 
-def measure() -> list[timing.Comparison]:
+def cases() -> timing.Cases:
     rng = np.random.default_rng(0)
     series = rng.standard_normal((16, 720, 321), np.float32)
     images = rng.standard_normal((8, 256, 256, 3), np.float32)
     grid = rng.standard_normal((4, 360, 720, 1), np.float32)
-    return [
-        _borders(series, (1, 25, 1), "edge"),
-        _borders(images, (1, 11, 11, 1), "reflect"),
-        _borders(grid, (1, 5, 5, 1), "wrap"),
-        _masked(series, rng.random((16, 720, 1)) < 0.8, (1, 9, 1)),
-        _masked(grid, rng.random(grid.shape) < 0.8, (1, 9, 9, 1)),
-    ]
+    return {
+        **_borders(series, (1, 25, 1), "edge"),
+        **_borders(images, (1, 11, 11, 1), "reflect"),
+        **_borders(grid, (1, 5, 5, 1), "wrap"),
+        **_masked(series, rng.random((16, 720, 1)) < 0.8, (1, 9, 1)),
+        **_masked(grid, rng.random(grid.shape) < 0.8, (1, 9, 9, 1)),
+    }

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from benchmarks.rows import Result, mean_speedup
 from benchmarks.timing import Comparison
 
+_WORST = 5
 _COLUMNS = [(True, False), (True, True), (False, False), (False, True)]
 _HEADINGS = ["last, forward", "last, backward", "first, forward", "first, backward"]
 
@@ -29,23 +30,39 @@ def _speedups(results: Iterable[Result], counts: Callable[[str], bool]) -> list[
     return found
 
 
-def summary(groups: dict[str, list[Result]]) -> str:
-    def cell(speedups: list[float]) -> str:
-        return f"{statistics.geometric_mean(speedups):.2f}x ({min(speedups):.2f}x)"
+def _is_jax(peer: str) -> bool:
+    return not peer.startswith(("torch", "onnxruntime", "oneDNN"))
 
-    lines = [
-        [
-            f"{name} ({len(results)} rows)",
-            cell([result.speedup for result in results]),
-            cell(_speedups(results, lambda peer: not peer.startswith("shifted"))),
-            cell(_speedups(results, lambda peer: peer.startswith("flax"))),
-            f"{statistics.geometric_mean(r.over_floor for r in results):.2f}",
-            f"{statistics.geometric_mean(r.over_floor * r.speedup for r in results):.2f}",
-        ]
-        for name, results in groups.items()
+
+def _summary_cells(results: Sequence[Result]) -> list[str]:
+    mean = statistics.geometric_mean
+    flax = _speedups(results, lambda peer: peer.startswith("flax"))
+    return [
+        f"{mean_speedup(results):.2f}x",
+        f"{min(result.speedup for result in results):.2f}x",
+        f"{min(_speedups(results, _is_jax)):.2f}x",
+        f"{mean(flax):.2f}x ({len(flax)} rows)" if flax else "",
+        f"{mean(r.over_floor for r in results):.2f}",
+        f"{mean(r.over_floor * r.speedup for r in results):.2f}",
     ]
-    headings = ["geometric mean (worst row)", "fastest peer", "without shifted slices", "Flax"]
-    return _table([*headings, "jaxpool / floor", "fastest peer / floor"], lines)
+
+
+def summary(groups: dict[str, list[Result]]) -> str:
+    headings = [
+        "rows",
+        "mean over the fastest peer",
+        "worst row, any peer",
+        "worst row, JAX peers",
+        "mean over Flax",
+        "jaxpool / floor",
+        "fastest peer / floor",
+    ]
+    lines = [
+        [f"{name} ({len(results)} rows)", *_summary_cells(results)]
+        for name, results in groups.items()
+        if results
+    ]
+    return _table(headings, lines)
 
 
 def _by_workload(results: Sequence[Result]) -> dict[str, list[Result | None]]:
@@ -66,9 +83,9 @@ def grid(results: Sequence[Result]) -> str:
     return _table(["workload", *(f"channels {heading}" for heading in _HEADINGS)], lines)
 
 
-def losses(results: Sequence[Result]) -> str:
-    slower = sorted((r for r in results if r.speedup < 1), key=lambda r: r.speedup)
-    lines = [[r.row.label, f"{r.seconds['jaxpool'] * 1e6:.0f}", _cell(r)] for r in slower]
+def worst_rows(results: Sequence[Result]) -> str:
+    worst = sorted(results, key=lambda r: r.speedup)[:_WORST]
+    lines = [[r.row.label, f"{r.seconds['jaxpool'] * 1e6:.0f}", _cell(r)] for r in worst]
     return _table(["shape", "microseconds", "speed-up, peer (time over floor)"], lines)
 
 

@@ -118,7 +118,11 @@ class Comparison:
     seconds: dict[str, float]
 
 
-def compare(title: str, contenders: Mapping[str, Contender]) -> Comparison:
+# Races by title, not yet run. Each gives the seconds of a `Comparison`.
+Cases = dict[str, Callable[[], dict[str, float]]]
+
+
+def compare(contenders: Mapping[str, Contender]) -> dict[str, float]:
     """Races the contenders whose answer matches the last one's."""
     reference = list(contenders.values())[-1]
-    return Comparison(title, race(correct_only(contenders, reference.read(reference.run()))))
+    return race(correct_only(contenders, reference.read(reference.run())))

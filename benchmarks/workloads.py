@@ -16,6 +16,10 @@ import jaxpool
 Sizes = tuple[int, ...]
 
 
+def dimensions(shape: Sequence[int]) -> str:
+    return "x".join(map(str, shape))
+
+
 @dataclasses.dataclass(frozen=True)
 class Row:
     """One pooling call, in one layout, direction and dtype."""
@@ -33,6 +37,13 @@ class Row:
     channels_last: bool = True
     backward: bool = False
     dtype: str = "float32"
+
+    @classmethod
+    def from_json(cls, entry: dict[str, Any]) -> "Row":
+        fields: dict[str, Any] = {
+            k: tuple(v) if isinstance(v, list) else v for k, v in entry.items()
+        }
+        return cls(**fields)
 
     @property
     def label(self) -> str:
@@ -107,12 +118,10 @@ class Row:
 def listed_rows(dtype: str) -> Iterator[Row]:
     """Each workload in both layouts and both directions. One channel has only one layout."""
     for entry in json.loads(pathlib.Path(__file__).with_name("workloads.json").read_text()):
-        fields: dict[str, Any] = {
-            key: tuple(v) if isinstance(v, list) else v for key, v in entry.items()
-        }
-        for channels_last in (True, False) if fields["channels"] > 1 else (True,):
+        row = Row.from_json(entry)
+        for last in (True, False) if row.channels > 1 else (True,):
             for backward in (False, True):
-                yield Row(**fields, channels_last=channels_last, backward=backward, dtype=dtype)
+                yield dataclasses.replace(row, channels_last=last, backward=backward, dtype=dtype)
 
 
 def _random_row(rng: random.Random, dtype: str) -> Row:
@@ -156,4 +165,4 @@ def random_rows(seed: int, count: int, dtype: str) -> Iterator[Row]:
         row = _random_row(rng, dtype)
         if 1e5 <= max(math.prod(row.shape), math.prod(row.pooled_shape)) <= 8e6:
             count -= 1
-            yield dataclasses.replace(row, name=f"{'x'.join(map(str, row.shape))} {row.name}")
+            yield dataclasses.replace(row, name=f"{dimensions(row.shape)} {row.name}")

@@ -1,0 +1,67 @@
+"""The parts of the benchmark. Each runs alone, and gives plain data that JSON can hold."""
+
+import concurrent.futures
+import dataclasses
+import functools
+import multiprocessing
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from benchmarks import blocks, composed, rows, scaling, timing, workloads
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    filters: Sequence[str]
+    seeds: Sequence[int]
+    count: int
+
+    def wants(self, label: str) -> bool:
+        return all(text in label for text in self.filters)
+
+
+def _rows(found: Iterable[workloads.Row], options: Options) -> list[dict[str, Any]]:
+    results = rows.measure_all([row for row in found if options.wants(row.label)])
+    return [dataclasses.asdict(result) for result in results]
+
+
+def _listed(dtype: str, options: Options) -> Any:
+    return _rows(workloads.listed_rows(dtype), options)
+
+
+def _random(options: Options) -> Any:
+    return {
+        f"seed {seed}": _rows(workloads.random_rows(seed, options.count, "float32"), options)
+        for seed in options.seeds
+    }
+
+
+def _compare(cases: Callable[[], timing.Cases], options: Options) -> Any:
+    found = []
+    for title, run in cases().items():
+        if options.wants(title):
+            print(title, file=sys.stderr, flush=True)
+            found.append({"title": title, "seconds": run()})
+    return found
+
+
+def _large_results(options: Options) -> Any:
+    # A new process has the allocator's default settings.
+    with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(_compare, scaling.large_result_cases, options).result()
+
+
+SECTIONS: dict[str, Callable[[Options], Any]] = {
+    "float32": functools.partial(_listed, "float32"),
+    "bfloat16": functools.partial(_listed, "bfloat16"),
+    "blocks": functools.partial(_compare, blocks.cases),
+    "scaling": functools.partial(_compare, scaling.cases),
+    "large-results": _large_results,
+    "borders": functools.partial(_compare, composed.cases),
+    "random": _random,
+}
+GROUPS = {
+    "listed": ["float32", "bfloat16", "blocks", "scaling", "large-results", "borders"],
+    "all": list(SECTIONS),
+}
