@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from benchmarks import blocks, composed, rows, scaling, timing, workloads
+from benchmarks import blocks, composed, context, rows, scaling, timing, workloads
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,6 +55,7 @@ def _large_results(options: Options) -> Any:
 SECTIONS: dict[str, Callable[[Options], Any]] = {
     "float32": functools.partial(_listed, "float32"),
     "bfloat16": functools.partial(_listed, "bfloat16"),
+    "context": functools.partial(_compare, context.cases),
     "blocks": functools.partial(_compare, blocks.cases),
     "scaling": functools.partial(_compare, scaling.cases),
     "large-results": _large_results,
@@ -62,6 +63,6 @@ SECTIONS: dict[str, Callable[[Options], Any]] = {
     "random": _random,
 }
 GROUPS = {
-    "listed": ["float32", "bfloat16", "blocks", "scaling", "large-results", "borders"],
+    "listed": ["float32", "bfloat16", "context", "blocks", "scaling", "large-results", "borders"],
     "all": list(SECTIONS),
 }

@@ -122,7 +122,8 @@ class Comparison:
 Cases = dict[str, Callable[[], dict[str, float]]]
 
 
-def compare(contenders: Mapping[str, Contender]) -> dict[str, float]:
+def compare(contenders: Mapping[str, Contender], peers: Collection[str] = ()) -> dict[str, float]:
     """Races the contenders whose answer matches the last one's."""
     reference = list(contenders.values())[-1]
-    return race(correct_only(contenders, reference.read(reference.run())))
+    correct = correct_only(contenders, reference.read(reference.run()))
+    return race(correct, peers=correct.keys() & peers)
