@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from matplotlib.figure import Figure
 
+from benchmarks.cliffs import Time
 from benchmarks.rows import Result, mean_speedup
 from benchmarks.timing import Comparison
 
@@ -96,6 +97,43 @@ def comparisons(found: Sequence[Comparison]) -> str:
         ratios = "; ".join(f"{other} {seconds / base:.2f}x" for other, seconds in others)
         lines.append([comparison.title, f"{name} {base * 1e3:.3g} ms", ratios])
     return _table(["case", "time", "time of the others, relative to that"], lines)
+
+
+def _milliseconds(time: Time) -> str:
+    return f"{'over ' * time.stopped}{time.seconds * 1e3:,.1f} ms"
+
+
+def cliff_pairs(pairs: Sequence[tuple[Time, Time]]) -> str:
+    lines = [
+        [
+            slow.label,
+            _milliseconds(slow),
+            f"{cheap.windows}: {_milliseconds(cheap)}",
+            "unknown"
+            if cheap.stopped
+            else f"{'over ' * slow.stopped}{slow.seconds / cheap.seconds:,.1f}x",
+        ]
+        for cheap, slow in pairs
+    ]
+    return _table(["call", "time", "cheap neighbour", "ratio"], lines)
+
+
+def cliff_search(times: Sequence[Time], seeds: Sequence[int]) -> str:
+    if not times:
+        return "No calls."
+
+    def per_byte(time: Time) -> float:
+        return time.seconds / time.bytes_moved
+
+    median = statistics.median(map(per_byte, times))
+    lines = [
+        [t.label, _milliseconds(t), f"{'over ' * t.stopped}{per_byte(t) / median:,.1f}x"]
+        for t in sorted(times, key=per_byte, reverse=True)[:_WORST]
+    ]
+    return (
+        f"The median of {len(times)} calls (`--seed {' '.join(map(str, seeds))}`) takes "
+        f"{median * 1e9:.3f} ns for each byte read or written.\n\n"
+    ) + _table(["the worst calls", "time", "time per byte, over the median"], lines)
 
 
 def chart(by_dtype: dict[str, list[Result]], path: pathlib.Path) -> None:

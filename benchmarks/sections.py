@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from benchmarks import blocks, composed, context, rows, scaling, timing, workloads
+from benchmarks import blocks, cliffs, composed, context, rows, scaling, timing, workloads
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,6 +52,18 @@ def _large_results(options: Options) -> Any:
         return process.submit(_compare, scaling.large_result_cases, options).result()
 
 
+def _cliff_pairs(options: Options) -> Any:
+    pairs = [(cheap, slow) for cheap, slow in cliffs.pairs() if options.wants(slow.label)]
+    times = cliffs.measure(call for pair in pairs for call in pair)
+    return [[dataclasses.asdict(times[call]) for call in pair] for pair in pairs]
+
+
+def _cliff_search(options: Options) -> Any:
+    calls = [call for seed in options.seeds for call in cliffs.random_calls(seed, options.count)]
+    times = cliffs.measure(call for call in calls if options.wants(call.label))
+    return {"seeds": options.seeds, "times": [dataclasses.asdict(t) for t in times.values()]}
+
+
 SECTIONS: dict[str, Callable[[Options], Any]] = {
     "float32": functools.partial(_listed, "float32"),
     "bfloat16": functools.partial(_listed, "bfloat16"),
@@ -61,8 +73,11 @@ SECTIONS: dict[str, Callable[[Options], Any]] = {
     "large-results": _large_results,
     "borders": functools.partial(_compare, composed.cases),
     "random": _random,
+    "cliff-pairs": _cliff_pairs,
+    "cliff-search": _cliff_search,
 }
 GROUPS = {
     "listed": ["float32", "bfloat16", "context", "blocks", "scaling", "large-results", "borders"],
+    "cliffs": ["cliff-pairs", "cliff-search"],
     "all": list(SECTIONS),
 }

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from benchmarks import report
+from benchmarks.cliffs import Time
 from benchmarks.rows import Result
 from benchmarks.timing import Comparison
 from benchmarks.workloads import Row
@@ -39,6 +40,10 @@ def render(sections: Mapping[str, Any]) -> dict[str, str]:
             tables[name] = report.grid(results(data))
         elif name == "random":
             tables |= _random(data)
+        elif name == "cliff-pairs":
+            tables[name] = report.cliff_pairs([(Time(**a), Time(**b)) for a, b in data])
+        elif name == "cliff-search":
+            tables[name] = report.cliff_search([Time(**t) for t in data["times"]], data["seeds"])
         else:
             tables[name] = report.comparisons([Comparison(**entry) for entry in data])
     if by_dtype := {dtype: results(sections[dtype]) for dtype in DTYPES if dtype in sections}:
