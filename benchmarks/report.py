@@ -1,6 +1,5 @@
 """Tables and charts of the results."""
 
-import math
 import pathlib
 import statistics
 from collections.abc import Callable, Iterable, Sequence
@@ -142,8 +141,12 @@ def chart(by_dtype: dict[str, list[Result]], path: pathlib.Path) -> None:
     for panel, (dtype, results) in zip(panels, by_dtype.items(), strict=True):
         workloads = _by_workload(results)
         for i, (heading, marker) in enumerate(zip(_HEADINGS, "><><", strict=True)):
-            speedups = [r.speedup if (r := cells[i]) else math.nan for cells in workloads.values()]
-            panel.scatter(speedups, list(workloads), c=f"C{i // 2}", marker=marker, label=heading)
+            points = [
+                (r.speedup, y) for y, cells in enumerate(workloads.values()) if (r := cells[i])
+            ]
+            speedups, heights = [x for x, _ in points], [y for _, y in points]
+            panel.scatter(speedups, heights, c=f"C{i // 2}", marker=marker, label=heading)
+        panel.set_yticks(range(len(workloads)), list(workloads))
         panel.axvline(1, color="black", linewidth=1)
         panel.set_xscale("log")
         panel.set_xticks([0.5, 1, 2, 4, 8, 16], ["0.5x", "1x", "2x", "4x", "8x", "16x"])
