@@ -13,7 +13,6 @@ import jaxpool
 from benchmarks import timing
 from benchmarks.workloads import dimensions
 
-
 Sums = Callable[[jax.Array, tuple[int, ...], str], jax.Array]
 
 
