@@ -88,8 +88,9 @@ def _redo_rim(
     width = _rim_width(axis)
     # Cutting whole strides out of the middle leaves the windows at both ends as they are.
     skipped = (axis.size - 2 * width) // axis.stride
-    ends = (0, width), (width + skipped * axis.stride, axis.size)
-    rim = jnp.concatenate([lax.slice_in_dim(x, *end, axis=position) for end in ends], position)
+    resumed = width + skipped * axis.stride
+    ends = cut(x, position, 0, width), cut(x, position, resumed, axis.size - resumed)
+    rim = jnp.concatenate(ends, position)
     short = dataclasses.replace(axis, size=rim.shape[position], windows=axis.windows - skipped)
     redone = pool_padded(pool, rim, pooling.with_axis(position, short))
 

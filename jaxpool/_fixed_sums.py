@@ -182,6 +182,7 @@ def spread(g: jax.Array, position: int, axis: FixedAxis) -> jax.Array:
     blocks, rest = divmod(axis.window, stride)
     strides = axis.windows + blocks
     shared = sums(g, position, _windows(g, position, strides, blocks, 1, 1, 1 - blocks))
+    shared = lax.optimization_barrier(shared)  # fused, it is redone for each cell; IREE also errs
     cells = jnp.broadcast_to(
         jnp.expand_dims(shared, position + 1), replaced(g.shape, position, strides, stride)
     )

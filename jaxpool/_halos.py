@@ -90,8 +90,8 @@ class Slabs:
         # axis_index counts devices in the order of `names`, but ppermute in that of the mesh.
         mesh = jax.sharding.get_abstract_mesh()
         ordered = tuple(name for name in mesh.axis_names if name in names)
-        device = np.arange(self.count).reshape([mesh.shape[name] for name in ordered])
-        device = device.transpose([ordered.index(name) for name in names]).ravel().tolist()
+        grid = np.arange(self.count).reshape([mesh.shape[name] for name in ordered])
+        device = grid.transpose([ordered.index(name) for name in names]).ravel().tolist()
 
         pieces = []
         for hop in range(1, ceil_div(width, self.cells) + 1):

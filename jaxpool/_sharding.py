@@ -94,7 +94,7 @@ class ShardedPooling:
         self, f: Callable[[jax.Array], jax.Array], x: jax.Array, result: Any, *, backward: bool
     ) -> jax.Array:
         before, after = (self._windows, self._cells) if backward else (self._cells, self._windows)
-        mesh = before.mesh
+        mesh = before.mesh.abstract_mesh
         with jax.sharding.use_abstract_mesh(mesh):
             y = jax.shard_map(
                 f,

@@ -47,7 +47,7 @@ def cut(x: jax.Array, position: int, begin: Size, length: Size) -> jax.Array:
     low, high = -begin, begin + length - size
     if is_static(size, begin, length):
         first, end = (min(max(edge, 0), size) for edge in (begin, begin + length))
-        x = lax.slice_in_dim(x, first, end, axis=position)
+        x = x if end - first == size else lax.slice_in_dim(x, first, end, axis=position)
         low = min(max(low, 0), length)
         high = length - low - (end - first)
     if (low, high) == (0, 0):

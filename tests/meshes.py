@@ -18,7 +18,7 @@ def make_mesh(sizes, kinds):
 
 
 def check_sharded(case, sharding, pool, dtype="float32", poison=False):
-    """Compares both directions with the oracle. Returns the compiled program and its collectives."""
+    """Compares both directions with the oracle. Returns the program and its collectives."""
 
     def both(x, g):
         g = jax.reshard(g, jax.typeof(pool(x)).sharding) if sharding.mesh.explicit_axes else g

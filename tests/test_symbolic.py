@@ -57,9 +57,9 @@ def test_symbolic_overlapping_windows_have_no_custom_call():
 
 def test_symbolic_divisors_that_may_be_zero_are_refused():
     with pytest.raises(ValueError, match=r"strides=.* is symbolic, and may be 0"):
-        exported(lambda x: jaxpool.avg_pool(x, (2,), (len(x) // 2,)), "t, 2")
+        exported(lambda x: jaxpool.avg_pool(x, (2,), (x.shape[0] // 2,)), "t, 2")
     with pytest.raises(ValueError, match=r"output_shape=.* is symbolic, and may be 0"):
-        exported(lambda x: jaxpool.adaptive_avg_pool(x, (len(x) // 2,)), "t, 2")
+        exported(lambda x: jaxpool.adaptive_avg_pool(x, (x.shape[0] // 2,)), "t, 2")
 
 
 def named_padding(name, n, k, s, d):
@@ -112,3 +112,20 @@ def test_masked_token_mean(implementation):
     x = random_array((2, 19, 4))
     expected = x.mean(1, keepdims=True, where=x[..., :1] > 0)
     np.testing.assert_allclose(exported(mean, "b, t, 4").call(x), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "pool",
+    [
+        functools.partial(jaxpool.torch.avg_pool3d, kernel_size=3, stride=2, ceil_mode=True),
+        functools.partial(jaxpool.torch.adaptive_avg_pool2d, output_size=(None, 1)),
+        functools.partial(jaxpool.onnx.average_pool, kernel_shape=(2, 2), ceil_mode=1),
+        functools.partial(
+            jaxpool.onnx.average_pool, kernel_shape=(2, 3), strides=(4, 2), auto_pad="SAME_UPPER"
+        ),
+        jaxpool.onnx.global_average_pool,
+    ],
+)
+def test_front_ends(pool):
+    x = random_array((2, 3, 8, 11))
+    np.testing.assert_allclose(exported(pool, "b, 3, h, w").call(x), pool(x), atol=1e-6)

@@ -4,6 +4,7 @@ import inspect
 import random
 
 import flax.linen
+import jax
 import numpy as np
 import pytest
 from geometries import random_array, value_and_vjp
@@ -37,3 +38,29 @@ def test_random_arguments(seed):
     theirs = value_and_vjp(lambda x: flax.linen.avg_pool(x, *arguments), x, g)
     for actual, expected in zip(ours, theirs, strict=True):
         np.testing.assert_allclose(actual, expected, atol=2e-6, strict=True)
+
+
+@pytest.mark.parametrize("shape", ["b, h, w, 3", "b, 2*h, 2*w, 3", "b, h + 4, 16, 3"])
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        lambda x: ((2, 2), (2, 2)),
+        lambda x: ((3, 3), (2, 2), "SAME", False),
+        lambda x: ((4, 3), (3, 1), "SAME_LOWER"),
+        lambda x: ((3, 3), None, [(1, 0), (2, 2)]),
+        lambda x: (x.shape[1:3],),
+        lambda x: ((x.shape[1], 2), (1, 1), "SAME", False),
+    ],
+)
+def test_exports_what_flax_does(shape, arguments):
+    operand = jax.ShapeDtypeStruct(jax.export.symbolic_shape(shape), "float32")
+    ours, theirs = (
+        jax.export.export(
+            jax.jit(lambda x, pool=pool: pool(x, *arguments(x))),
+            disabled_checks=jaxpool.EXPORT_DISABLED_CHECKS,
+        )(operand)
+        for pool in (jaxpool.avg_pool, flax.linen.avg_pool)
+    )
+    assert ours.out_avals == theirs.out_avals
+    x = random_array((2, 10, 16, 3))
+    np.testing.assert_allclose(ours.call(x), theirs.call(x), atol=2e-6, strict=True)

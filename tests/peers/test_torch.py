@@ -71,7 +71,7 @@ def test_random_arguments_agree_or_both_refuse(seed):
         check_against_torch(name, x, *arguments)
 
 
-@pytest.mark.parametrize("scalar", [np.int32, np.array, jnp.array])
+@pytest.mark.parametrize("scalar", [np.int32, np.array, jnp.array, torch.tensor])
 @pytest.mark.parametrize(
     "wrap", [lambda n: n, lambda n: (n,), lambda n: (n, n)], ids=["alone", "one", "two"]
 )
