@@ -7,17 +7,29 @@ SANITIZE := -O1 -fno-inline -g1 -fsanitize=address,undefined -fno-sanitize-recov
 export PATH := $(BIN):$(PATH)
 
 .PHONY: demo test test-slow test-sanitized test-aarch64 test-cuda-host test-packages
+.PHONY: test-meshes test-vulkan test-gpu-traffic bench-cliffs bench-publish
 .PHONY: wheel bench bench-random notebooks lint format gpu-check clean
 .PRECIOUS: $(VENV)/.with-%
 
 demo: $(VENV)/.with-demo
 	$(BIN)/python examples/demo.py
 
-test: $(VENV)/.with-test $(VENV)/.with-peers
+test: $(VENV)/.with-test $(VENV)/.with-peers $(VENV)/.with-demo
 	$(BIN)/pytest -q -n auto --maxprocesses 8
 
 test-slow: $(VENV)/.with-test
 	$(BIN)/pytest -q -m slow --ignore tests/peers
+
+test-meshes: $(VENV)/.with-test
+	SHARDED_CASES=$(or $(CASES),300) $(BIN)/pytest -q -n auto --maxprocesses 8 \
+	  tests/test_sharding.py -k random_mesh
+
+test-vulkan: $(VENV)/.with-test $(VENV)/.with-vulkan
+	$(BIN)/pytest -q -m vulkan tests/test_vulkan.py
+
+# Add PUBLISH=--publish to rewrite the table in the docs.
+test-gpu-traffic: $(VENV)/.with-peers $(VENV)/.with-demo $(VENV)/cuda-plugin
+	PYTHONPATH=$(VENV)/cuda-plugin $(BIN)/python -m benchmarks.traffic $(PUBLISH)
 
 test-sanitized: $(VENV)/.tools
 	$(BIN)/cmake -S tests/native -B build/sanitized -G Ninja -DCMAKE_CXX_FLAGS="$(SANITIZE)"
@@ -51,7 +63,13 @@ bench: $(VENV)/.with-peers $(VENV)/.with-demo
 	$(BIN)/python -m benchmarks listed
 
 bench-random: $(VENV)/.with-peers $(VENV)/.with-demo
-	$(BIN)/python -m benchmarks random --seed $(or $(SEED),0)
+	$(BIN)/python -m benchmarks random --seed $(or $(SEED),0 1 2)
+
+bench-cliffs: $(VENV)/.with-peers $(VENV)/.with-demo
+	$(BIN)/python -m benchmarks cliffs
+
+bench-publish: $(VENV)/.with-peers $(VENV)/.with-demo
+	$(BIN)/python -m benchmarks.publish
 
 # Add NOTEBOOK_OUTPUT=notebooks to refresh the stored outputs.
 notebooks: $(VENV)/.with-peers $(VENV)/.with-notebooks
@@ -84,6 +102,12 @@ $(VENV)/.tools:
 $(VENV)/.built: $(VENV)/.tools CMakeLists.txt $(shell find ffi -type f)
 	$(BIN)/pip install -q --no-build-isolation -Cbuild-dir=build/dev -e .
 	touch $@
+
+# In a folder of its own, or every import of JAX would look for a GPU.
+$(VENV)/cuda-plugin: $(VENV)/.tools
+	version=$$($(BIN)/python -c 'import jaxlib; print(jaxlib.__version__)') && \
+	  $(BIN)/pip install -q --no-deps --upgrade --target $@ \
+	  jax-cuda13-plugin==$$version jax-cuda13-pjrt==$$version
 
 $(VENV)/.with-%: pyproject.toml | $(VENV)/.built
 	$(BIN)/pip install -q --group $*

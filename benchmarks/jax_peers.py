@@ -97,7 +97,7 @@ def _matmul(row: Row, x: jax.Array) -> jax.Array:
     return x
 
 
-def _flax(row: Row, x: jax.Array) -> jax.Array:
+def flax_form(row: Row, x: jax.Array) -> jax.Array:
     y = flax.linen.avg_pool(
         x if row.channels_last else x.reshape(-1, *row.size, 1),
         row.window,
@@ -134,7 +134,7 @@ def forms(row: Row) -> dict[str, Pool]:
     # XLA takes minutes to fold Flax's divisor for a large window that leaves out the padding.
     compiles = row.count_include_pad or math.prod(row.window + row.size) < 1e6
     if "reduce_window" in found and compiles and not row.ceil_mode:
-        found["flax"] = functools.partial(_flax, row)
+        found["flax"] = functools.partial(flax_form, row)
     if row.dtype != "float32":  # summing in half precision may be too wrong to count
         found |= {f"{k}, in float32": functools.partial(_in_float32, f) for k, f in found.items()}
     return found

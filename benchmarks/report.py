@@ -15,7 +15,7 @@ _COLUMNS = [(True, False), (True, True), (False, False), (False, True)]
 _HEADINGS = ["last, forward", "last, backward", "first, forward", "first, backward"]
 
 
-def _table(headings: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
+def table(headings: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
     return "\n".join(
         f"| {' | '.join(line)} |" for line in [headings, ["---"] * len(headings), *lines]
     )
@@ -62,7 +62,7 @@ def summary(groups: dict[str, list[Result]]) -> str:
         for name, results in groups.items()
         if results
     ]
-    return _table(headings, lines)
+    return table(headings, lines)
 
 
 def _by_workload(results: Sequence[Result]) -> dict[str, list[Result | None]]:
@@ -80,13 +80,13 @@ def _cell(result: Result | None) -> str:
 
 def grid(results: Sequence[Result]) -> str:
     lines = [[name, *map(_cell, cells)] for name, cells in _by_workload(results).items()]
-    return _table(["workload", *(f"channels {heading}" for heading in _HEADINGS)], lines)
+    return table(["workload", *(f"channels {heading}" for heading in _HEADINGS)], lines)
 
 
 def worst_rows(results: Sequence[Result]) -> str:
     worst = sorted(results, key=lambda r: r.speedup)[:_WORST]
     lines = [[r.row.label, f"{r.seconds['jaxpool'] * 1e6:.0f}", _cell(r)] for r in worst]
-    return _table(["shape", "microseconds", "speed-up, peer (time over floor)"], lines)
+    return table(["shape", "microseconds", "speed-up, peer (time over floor)"], lines)
 
 
 def comparisons(found: Sequence[Comparison]) -> str:
@@ -95,7 +95,7 @@ def comparisons(found: Sequence[Comparison]) -> str:
         (name, base), *others = comparison.seconds.items()
         ratios = "; ".join(f"{other} {seconds / base:.2f}x" for other, seconds in others)
         lines.append([comparison.title, f"{name} {base * 1e3:.3g} ms", ratios])
-    return _table(["case", "time", "time of the others, relative to that"], lines)
+    return table(["case", "time", "time of the others, relative to that"], lines)
 
 
 def _milliseconds(time: Time) -> str:
@@ -114,7 +114,7 @@ def cliff_pairs(pairs: Sequence[tuple[Time, Time]]) -> str:
         ]
         for cheap, slow in pairs
     ]
-    return _table(["call", "time", "cheap neighbour", "ratio"], lines)
+    return table(["call", "time", "cheap neighbour", "ratio"], lines)
 
 
 def cliff_search(times: Sequence[Time], seeds: Sequence[int]) -> str:
@@ -132,7 +132,7 @@ def cliff_search(times: Sequence[Time], seeds: Sequence[int]) -> str:
     return (
         f"The median of {len(times)} calls (`--seed {' '.join(map(str, seeds))}`) takes "
         f"{median * 1e9:.3f} ns for each byte read or written.\n\n"
-    ) + _table(["the worst calls", "time", "time per byte, over the median"], lines)
+    ) + table(["the worst calls", "time", "time per byte, over the median"], lines)
 
 
 def chart(by_dtype: dict[str, list[Result]], path: pathlib.Path) -> None:

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from benchmarks import blocks, cliffs, composed, context, rows, scaling, timing, workloads
+from benchmarks import blocks, cliffs, composed, context, eager, rows, scaling, timing, workloads
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,6 +69,7 @@ SECTIONS: dict[str, Callable[[Options], Any]] = {
     "bfloat16": functools.partial(_listed, "bfloat16"),
     "context": functools.partial(_compare, context.cases),
     "blocks": functools.partial(_compare, blocks.cases),
+    "eager": functools.partial(_compare, eager.cases),
     "scaling": functools.partial(_compare, scaling.cases),
     "large-results": _large_results,
     "borders": functools.partial(_compare, composed.cases),
@@ -77,7 +78,7 @@ SECTIONS: dict[str, Callable[[Options], Any]] = {
     "cliff-search": _cliff_search,
 }
 GROUPS = {
-    "listed": ["float32", "bfloat16", "context", "blocks", "scaling", "large-results", "borders"],
+    "listed": [name for name in SECTIONS if not name.startswith(("random", "cliff"))],
     "cliffs": ["cliff-pairs", "cliff-search"],
     "all": list(SECTIONS),
 }

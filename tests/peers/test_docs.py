@@ -1,9 +1,11 @@
 """Runs the Python examples of each page, in order, and follows its links."""
 
+import contextlib
 import functools
 import os
 import pathlib
 import re
+import tempfile
 
 import numpy as np
 import pytest
@@ -16,8 +18,9 @@ PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("doc
 def run_examples(name):
     os.environ["KERAS_BACKEND"] = "jax"
     variables = {}
-    for example in re.findall(r"(?s)```python\n(.*?)```", PAGES[name].read_text()):
-        exec(compile(example, name, "exec"), variables)
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        for example in re.findall(r"(?s)```python\n(.*?)```", PAGES[name].read_text()):
+            exec(compile(example, name, "exec"), variables)
     return variables
 
 
