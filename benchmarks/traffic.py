@@ -5,6 +5,7 @@ of it, or if the table in docs/benchmarks.md is out of date. `--publish` rewrite
 """
 
 import argparse
+import dataclasses
 import functools
 import math
 import re
@@ -62,6 +63,11 @@ def main() -> None:
     by_name: dict[str, list[Row]] = {}
     for row in (*workloads.listed_rows("float32"), *workloads.listed_rows("bfloat16")):
         by_name.setdefault(row.name, []).append(row)
+    # Too many windows for one table of their divisors.
+    by_name["stem-downsample, 224x224, padding not counted"] = [
+        dataclasses.replace(row, size=(224, 224), channels=3, batch=1, count_include_pad=False)
+        for row in by_name["stem-downsample"]
+    ]
     lines, faults = [], []
     for name, rows in by_name.items():
         ours = [cost(row, functools.partial(row.pool(), implementation="xla")) for row in rows]

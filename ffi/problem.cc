@@ -58,7 +58,7 @@ bool has_empty_window(const Axis& axis) {
 }
 
 Axis pooled_axis(const Call& call, size_t i, int64_t size, int64_t windows) {
-  require(size > 0 && windows > 0, "a pooled axis has size 0");
+  require(size > 0 && windows > 0, "a pooled axis has size 0, or fits no window");
   const int64_t window = call.window[i], stride = call.stride[i];
   const int64_t low = call.pad_low[i], high = call.pad_high[i];
   Axis axis = unpooled_axis(size);

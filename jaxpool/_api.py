@@ -18,6 +18,7 @@ from jaxpool._arguments import (
     adaptive_pooling,
     fixed_pooling,
 )
+from jaxpool._divisors import exact_quotient
 from jaxpool._dtypes import NATIVE_DTYPES, result_dtype, sum_dtype, widen
 from jaxpool._geometry import PadMode, Pooling, Size
 
@@ -144,14 +145,10 @@ def masked_avg_pool(
     if least >= LIMIT:
         check.refuse("min_count", min_count, "must stay below 2**31")
 
-    # On the host, before JAX narrows 64-bit numbers, which could turn them into zeros.
-    keep = mask if isinstance(mask, jax.Array) else np.asarray(mask, bool)
+    keep = check.array("mask", mask, np.dtype(bool))
     if not _broadcasts(keep.shape, check.shape):
         check.refuse("mask.shape", keep.shape, "does not broadcast to inputs")
-    dtype = sum_dtype(check.dtype)
-    if np.iscomplexobj(fill_value) and dtype.kind != "c":
-        check.refuse("fill_value", fill_value, "is complex, but inputs is not", TypeError)
-    fill = fill_value if isinstance(fill_value, jax.Array) else np.asarray(fill_value, dtype)
+    fill = check.array("fill_value", fill_value, sum_dtype(check.dtype))
     if not _broadcasts(fill.shape, shape := sums.result_shape(check.shape, backward=False)):
         check.refuse("fill_value.shape", fill.shape, f"does not broadcast to the result's {shape}")
     return _masked_pool(inputs, keep, fill, sums, least, check.implementation(implementation))
@@ -194,8 +191,10 @@ def _masked_pool(
     count = _pool(keep.astype(wide.real.dtype), sums, implementation)
     divisor = jnp.maximum(count, 1)
     if jnp.iscomplexobj(x):  # a complex division would carry an infinity over to the other part
-        mean = jax.lax.complex(total.real / divisor, total.imag / divisor)
+        mean = jax.lax.complex(
+            *(exact_quotient(part, divisor) for part in (total.real, total.imag))
+        )
     else:
-        mean = total / divisor
+        mean = exact_quotient(total, divisor)
     fill = _with_rank(fill.astype(wide.dtype), x.ndim)
     return jnp.where(count >= min_count, mean, fill).astype(result_dtype(x.dtype))

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, Literal, NoReturn, get_args
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
@@ -103,6 +104,23 @@ class Arguments:
     def implementation(self, value: Implementation) -> Implementation:
         self.choice("implementation", value, (None, "ffi", "xla"))
         return value
+
+    def array(self, name: str, value: Any, dtype: np.dtype) -> Array:
+        """An argument that may be traced, as an array that can be cast to `dtype`."""
+        on_host = not any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(value))
+        array = (
+            np.asarray(value)
+            if on_host
+            else value
+            if hasattr(value, "dtype")
+            else jnp.asarray(value)
+        )
+        if not (array.dtype == bool or jnp.issubdtype(array.dtype, jnp.number)):
+            self.refuse(name, value, "must hold numbers", TypeError)
+        if array.dtype.kind == "c" and dtype.kind == "f":
+            self.refuse(name, value, "is complex, but inputs is not", TypeError)
+        # JAX would first narrow 64-bit numbers, which can turn them into zeros.
+        return array.astype(dtype) if on_host else array
 
     def divisor(self, value: object) -> float | None:
         if value is None:

@@ -5,8 +5,6 @@ slowly.
 """
 
 import functools
-import math
-import operator
 from collections.abc import Mapping
 from typing import Any
 
@@ -42,38 +40,49 @@ def _counts(i: Indices, axis: Axis, count_include_pad: bool) -> Indices:
 
 def _factors(sums: jax.Array, pooling: Pooling, shards: Mapping[int, jax.Array]) -> list[Any]:
     """Arrays whose product is each window's divisor."""
-    if pooling.divisor is not None:
-        return [np.asarray(pooling.divisor, sums.dtype)]
-    shared = {p: shared_count(axis, pooling.count_include_pad) for p, axis in pooling.items()}
-    varying = {p: axis for p, axis in pooling.items() if shared[p] is None}
-    static = all(axis.is_static for axis in varying.values())
-    tabulated = static and not shards and fits_table(math.prod(a.windows for a in varying.values()))
-    table, factors = np.ones((1,) * sums.ndim), []
-    for position, axis in pooling.items():
-        counts = shared[position]
+    table = np.full((1,) * sums.ndim, pooling.divisor or 1.0)
+    factors: list[Any] = []
+    for position, axis in pooling.items() if pooling.divisor is None else ():
+        counts = shared_count(axis, pooling.count_include_pad)
         if counts is None:
+            tabulated = axis.is_static and fits_table(axis.windows) and position not in shards
             i = np.arange(axis.windows) if tabulated else indices(axis.windows)
             if position in shards:
                 i = i.reshape(-1, sums.shape[position])[shards[position]]
             counts = along(_counts(i, axis, pooling.count_include_pad), position, sums.ndim)
-        if isinstance(counts, int | np.ndarray):
+        if not isinstance(counts, int | np.ndarray):
+            factors.append(jnp.array(counts, ndmin=sums.ndim))
+        elif fits_table(table.size * np.size(counts)):
             table = table * counts
         else:
-            factors.append(jnp.array(counts, ndmin=sums.ndim).astype(sums.dtype))
-    return [table.astype(sums.dtype), *factors]
+            factors.append(counts)
+    return [factor.astype(sums.dtype) for factor in (table, *factors)]
+
+
+@jax.custom_jvp
+def exact_quotient(sums: jax.Array, divisors: jax.Array) -> jax.Array:
+    """XLA turns a division by a constant or a broadcast into a multiplication by the reciprocal.
+
+    So this makes the divisor depend on the sum. The divisors are not differentiated.
+    """
+    return sums / jnp.where(jnp.isnan(sums), sums, divisors)
+
+
+exact_quotient.defjvps(lambda tangent, _quotient, _sums, divisors: tangent / divisors, None)
 
 
 def divide(
     sums: jax.Array, pooling: Pooling, *, exact: bool, shards: Mapping[int, jax.Array] | None = None
 ) -> jax.Array:
-    """Divides once, by the whole divisor.
+    """Turns sums into means.
 
     Args:
-      exact: makes the divisor depend on `sums`. XLA turns a division by any constant or
-        broadcast into a multiplication by the reciprocal.
+      exact: divides once, by the whole divisor. Otherwise XLA need not multiply the axes' out.
       shards: by position, which part of its axis `sums` holds, if not all of it.
     """
     if pooling.divisor == 1:
         return sums
-    divisors = functools.reduce(operator.mul, _factors(sums, pooling, shards or {}))
-    return sums / (jnp.where(jnp.isnan(sums), sums, divisors) if exact else divisors)
+    factors = _factors(sums, pooling, shards or {})
+    if exact:
+        return exact_quotient(sums, functools.reduce(jnp.multiply, factors))
+    return functools.reduce(lambda y, factor: y * (1 / factor), factors, sums)

@@ -15,7 +15,7 @@ from jax.interpreters import mlir
 from jaxpool import _borders, _ffi_lowering, _native, _sharding, _symbolic, _xla_lowering
 from jaxpool._arguments import Implementation
 from jaxpool._dtypes import widen
-from jaxpool._geometry import Pooling, Size
+from jaxpool._geometry import Pooling, Size, is_static
 
 ArrayFunction = Callable[[jax.Array], jax.Array]
 
@@ -73,6 +73,9 @@ class Lowering:
             return functools.partial(_transposed, f, result.shape) if self.backward else f
 
         if _sharding.is_sharded(operand) or _sharding.is_sharded(result):
+            if not is_static(*operand.shape, *result.shape):
+                whole = directed(functools.partial(pool, simpler=pooling))
+                return functools.partial(_sharding.partitioned_by_xla, whole, result=result)
             avals = (result, operand) if self.backward else (operand, result)
             sharded = _sharding.ShardedPooling(pooling, *avals)
             f = functools.partial(sharded.pool_shard, pool, backward=self.backward, exact=exact)

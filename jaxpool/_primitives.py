@@ -58,11 +58,23 @@ def _batch(
     return primitive.bind(x, pooling=pooling, **params), batch
 
 
+def _on_partial_sums(primitive: Primitive, x: Any, *, pooling: Pooling, **params: Any) -> Any:
+    """Newer JAX holds an unreduced array as its partial sums, stacked along leading axes."""
+    aval = jax.typeof(x)
+    result = _abstract_eval(primitive, aval, pooling=pooling, **params)
+    (stacked,) = aval.lower_val(x)
+    for _ in range(stacked.ndim - aval.ndim):
+        pooling = pooling.with_batch_axis(0)
+    return result.raise_val(primitive.bind(stacked, pooling=pooling, **params))
+
+
 def _register(primitive: Primitive) -> None:
     primitive.def_impl(functools.partial(xla.apply_primitive, primitive))
     primitive.def_abstract_eval(functools.partial(_abstract_eval, primitive))
     ad.deflinear2(primitive, functools.partial(_transpose, primitive))
     batching.fancy_primitive_batchers[primitive] = functools.partial(_batch, primitive)
+    primitive.is_high = lambda x, **_: x.is_high  # type: ignore[method-assign]
+    primitive.to_lojax = functools.partial(_on_partial_sums, primitive)  # type: ignore[method-assign]
     for platform in None, *_native.PLATFORMS:
         rule = Lowering(pool, primitive is backward_p, platform)
         mlir.register_lowering(primitive, rule, platform=platform)

@@ -51,11 +51,18 @@ def is_sharded(aval: Any) -> bool:
     return any(spec.partitions) or bool(spec.reduced or spec.unreduced)
 
 
+def partitioned_by_xla(f: Callable[[jax.Array], jax.Array], x: jax.Array, result: Any) -> jax.Array:
+    """`f(x)` as on an auto mesh. JAX 0.10 crashes on a shard_map with symbolic sizes."""
+    mesh = result.sharding.mesh
+    with jax.sharding.use_abstract_mesh(mesh):
+        return jax.sharding.auto_axes(f, axes=mesh.explicit_axes, out_sharding=result.sharding)(x)
+
+
 def _has_slabs(axis: Axis, devices: int) -> bool:
     """Whether halos serve `axis`, and are less than the whole of it."""
     if isinstance(axis, AdaptiveAxis):
         return True  # no window straddles a shard
-    return axis.is_static and max(Slabs(axis, devices).halos) < axis.size
+    return max(Slabs(axis, devices).halos) < axis.size
 
 
 class ShardedPooling:

@@ -79,7 +79,7 @@ def average_pool(
         windows.append((low + size + reach - extent) // stride + 1)
     if 0 in windows and all(jax.export.is_symbolic_dim(n) or n >= 0 for n in windows):
         # ONNX allows an axis with no window, and the core does not.
-        return jnp.zeros((*x.shape[:2], *windows), jnp.result_type(x, float))
+        return jnp.broadcast_to(global_average_pool(x), (*x.shape[:2], *windows))
     return _api.avg_pool(
         x, kernel, steps, padding, counts_padding, axes=axes, dilation=gaps, ceil_mode=ceil
     )

@@ -111,6 +111,28 @@ def test_masked_refusal(arguments, message):
         )
 
 
+@pytest.mark.parametrize("name", ["mask", "fill_value"])
+@pytest.mark.parametrize("value", [None, "abc"])
+def test_mask_and_fill_value_must_be_numbers(name, value):
+    with pytest.raises(TypeError, match=f"{name}={value!r} must hold numbers"):
+        jaxpool.masked_avg_pool(jnp.ones((4, 1)), window_shape=(2,), **{"mask": True, name: value})
+
+
+def test_lists_of_traced_values():
+    def pool(x):
+        return jaxpool.masked_avg_pool(x, [x[0, 0] > 0, False], (2,), fill_value=[0, x[1, 1]])
+
+    assert jax.jit(pool)(jnp.array([[1.0, 2], [3, 4]])).tolist() == [[2, 4]]
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize("window, value", [(7, 255), (41, 1)])
+def test_shared_mask_divides_once(window, value, implementation):
+    x, mask = jnp.full((60, 3), float(value)), np.ones((60, 1), bool)
+    y = jaxpool.masked_avg_pool(x, mask, (window,), implementation=implementation)
+    assert (y == value).all()
+
+
 def test_complex_fill_value_needs_complex_inputs():
     with pytest.raises(TypeError, match="fill_value=1j is complex"):
         jaxpool.masked_avg_pool(jnp.ones(4), True, 2, axes=0, fill_value=1j)

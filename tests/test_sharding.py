@@ -10,7 +10,7 @@ import socket
 import jax
 import numpy as np
 import pytest
-from geometries import adaptive, fixed, random_array
+from geometries import adaptive, fixed, random_array, value_and_vjp
 from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 from meshes import check_random_sharding, check_sharded, make_mesh
@@ -196,6 +196,20 @@ def test_partial_sums_are_pooled_where_they_lie(implementation):
         dx = jax.jit(lambda *operands: jax.reshard(jax.grad(loss)(*operands), P()))(*operands)
     expected = case.oracle.backward(case.oracle.forward(x) @ weights @ weights.T)
     np.testing.assert_allclose(dx, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("implementation", [None, "xla"])
+@pytest.mark.parametrize("spec", [P("a"), P(None, "a")], ids=str)
+def test_sharded_export_with_a_symbolic_batch(spec, implementation):
+    case, x = CASES["strided"], random_array(SHAPE)
+    pool, sharding = case.function(implementation), NamedSharding(make_mesh((2,), None), spec)
+    shape = jax.export.symbolic_shape("2*b, 24, 24, 4")
+    both = jax.jit(lambda x: value_and_vjp(pool, x, pool(x)))
+    exported = jax.export.export(both, disabled_checks=jaxpool.EXPORT_DISABLED_CHECKS)
+    call = exported(jax.ShapeDtypeStruct(shape, "float32", sharding=sharding)).call
+    y, dx = jax.jit(call)(jax.device_put(x, sharding))
+    assert_pooled(y, case.oracle.forward, x)
+    assert_pooled(dx, case.oracle.backward, y)
 
 
 def test_slabs_under_vmap_and_shard_map():
