@@ -3,11 +3,13 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 NATIVE_SOURCES := $(shell find ffi tests benchmarks -name '*.h' -o -name '*.cc' -o -name '*.cu*')
-SANITIZE := -O1 -fno-inline -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
+SANITIZE := -O1 -fno-inline -g1 -fsanitize=address,undefined -fno-sanitize-recover=all \
+  -D_GLIBCXX_ASSERTIONS
+RACES := -O1 -fno-inline -g1 -fsanitize=thread
 export PATH := $(BIN):$(PATH)
 
 .PHONY: demo test test-slow test-sanitized test-aarch64 test-cuda-host test-packages
-.PHONY: test-meshes test-vulkan test-gpu-traffic bench-cliffs bench-publish
+.PHONY: test-threads test-meshes test-vulkan test-gpu-traffic bench-cliffs bench-publish
 .PHONY: wheel bench bench-random notebooks lint format gpu-check clean
 .PRECIOUS: $(VENV)/.with-%
 
@@ -32,9 +34,16 @@ test-gpu-traffic: $(VENV)/.with-peers $(VENV)/.with-demo $(VENV)/cuda-plugin
 	PYTHONPATH=$(VENV)/cuda-plugin $(BIN)/python -m benchmarks.traffic $(PUBLISH)
 
 test-sanitized: $(VENV)/.tools
-	$(BIN)/cmake -S tests/native -B build/sanitized -G Ninja -DCMAKE_CXX_FLAGS="$(SANITIZE)"
-	$(BIN)/cmake --build build/sanitized --target cpu_test
+	$(BIN)/cmake -S tests/native -B build/sanitized -G Ninja -DWIDE_VECTORS=ON \
+	  -DCMAKE_CXX_FLAGS="$(SANITIZE)"
+	$(BIN)/cmake --build build/sanitized --target cpu_test scratch_test
+	build/sanitized/scratch_test
 	printf '%s\n' 0 5000 | xargs -P 2 -n 1 build/sanitized/cpu_test 5000
+
+test-threads: $(VENV)/.tools
+	$(BIN)/cmake -S tests/native -B build/threads -G Ninja -DCMAKE_CXX_FLAGS="$(RACES)"
+	$(BIN)/cmake --build build/threads --target cpu_test
+	TSAN_OPTIONS=halt_on_error=1 setarch -R build/threads/cpu_test 600
 
 test-aarch64: $(VENV)/.tools
 	$(BIN)/cmake -S tests/native -B build/aarch64 -G Ninja -DCMAKE_SYSTEM_NAME=Linux \

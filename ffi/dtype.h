@@ -5,11 +5,12 @@ namespace jaxpool {
 
 enum class DType { kF32, kF64, kBF16, kF16 };
 
-constexpr int size_of(DType dtype) {
+// These are static, so that each instruction set keeps its own copy.
+static constexpr int size_of(DType dtype) {
   return dtype == DType::kF64 ? 8 : dtype == DType::kF32 ? 4 : 2;
 }
 
 // The type that sums of `dtype` are kept in.
-constexpr DType sum_type(DType dtype) { return dtype == DType::kF64 ? dtype : DType::kF32; }
+static constexpr DType sum_type(DType dtype) { return dtype == DType::kF64 ? dtype : DType::kF32; }
 
 }  // namespace jaxpool

@@ -40,12 +40,6 @@ int64_t modular_inverse(int64_t a, int64_t modulus) {
   return (x % modulus + modulus) % modulus;
 }
 
-// Windows of `window` cells that tile the axis.
-Axis tiled_axis(int64_t windows, int64_t window) {
-  const int64_t size = windows * window;
-  return {size, windows, window, window, 1, 0, size, 0, size, 1, 1, 0, true};
-}
-
 // As in jaxpool/_arguments.py: a window between two others can be empty only by stepping over the
 // whole counted range, and at most `span` starts, modulo the dilation, do not.
 bool has_empty_window(const Axis& axis) {
@@ -95,17 +89,22 @@ Axis pooled_axis(const Call& call, size_t i, int64_t size, int64_t windows) {
   return axis;
 }
 
-bool is_global(const Axis& axis) {
-  return is_pooled(axis) && axis.windows == 1 && axis.cells_of(0).count == axis.size &&
-         (!axis.averaged || axis.divisor(0) == axis.size);
-}
-
 }  // namespace
+
+Axis tiled_axis(int64_t windows, int64_t window) {
+  const int64_t size = windows * window;
+  return {size, windows, window, window, 1, 0, size, 0, size, 1, 1, 0, true};
+}
 
 Axis unpooled_axis(int64_t size) { return tiled_axis(size, 1); }
 
 bool is_pooled(const Axis& axis) {
   return axis.window != 1 || axis.stride != 1 || axis.pad_low != 0 || axis.windows != axis.size;
+}
+
+bool is_global(const Axis& axis) {
+  return is_pooled(axis) && axis.windows == 1 && axis.cells_of(0).count == axis.size &&
+         (!axis.averaged || axis.divisor(0) == axis.size);
 }
 
 int64_t most_taps(const Axis& axis, bool backward) {
@@ -129,6 +128,14 @@ bool has_uniform_divisor(const Axis& axis) {
   if (!axis.averaged || axis.windows == 1) return true;
   if (axis.adaptive()) return axis.windows % axis.size == 0;
   return axis.divisor(0) == axis.window && axis.divisor(axis.windows - 1) == axis.window;
+}
+
+double uniform_divisor(const Problem& problem) {
+  double divisor = problem.divisor;
+  for (const Axis& axis : problem.axes) {
+    if (is_pooled(axis) && has_uniform_divisor(axis)) divisor *= axis.divisor(0);
+  }
+  return divisor;
 }
 
 int64_t Problem::source_elements() const {
@@ -155,7 +162,7 @@ Problem make_problem(const Call& call) {
   }
   require(std::isfinite(call.divisor), "the divisor is not finite");
 
-  Problem problem{call.dtype, call.backward, {}, call.divisor == 0 ? 1 : 1 / call.divisor};
+  Problem problem{call.dtype, call.backward, {}, call.divisor == 0 ? 1 : call.divisor};
   problem.axes.reserve(2 * call.axes.size() + 2);
   size_t next = 0;
   int64_t unpooled = 1;

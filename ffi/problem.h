@@ -25,7 +25,7 @@ struct Problem {
   // The whole array, outermost axis first. Neighbouring unpooled axes are merged into one, whose
   // windows are single cells. The first and the last axis are always unpooled, if only of size 1.
   std::vector<Axis> axes;
-  double scale;  // of every result, on top of the axes' divisors
+  double divisor;  // of every result, on top of the axes' own
 
   int64_t sources(const Axis& axis) const { return backward ? axis.windows : axis.size; }
   int64_t results(const Axis& axis) const { return backward ? axis.size : axis.windows; }
@@ -40,8 +40,13 @@ Problem make_problem(const Call& call);
 // Turns neighbouring axes that are each pooled whole into one.
 void merge_global_axes(Problem& problem);
 
+// Windows of `window` cells that tile the axis.
+Axis tiled_axis(int64_t windows, int64_t window);
 Axis unpooled_axis(int64_t size);
 bool is_pooled(const Axis& axis);
+
+// Whether the axis is pooled whole, into one window.
+bool is_global(const Axis& axis);
 
 // The most sources that one result reads along `axis`.
 int64_t most_taps(const Axis& axis, bool backward);
@@ -51,5 +56,8 @@ int64_t source_span(const Problem& problem, const Axis& axis, int64_t results);
 
 // Whether all windows have the same divisor.
 bool has_uniform_divisor(const Axis& axis);
+
+// The problem's divisor, times those of the axes that have a uniform one.
+double uniform_divisor(const Problem& problem);
 
 }  // namespace jaxpool

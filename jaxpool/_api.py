@@ -18,7 +18,6 @@ from jaxpool._arguments import (
     adaptive_pooling,
     fixed_pooling,
 )
-from jaxpool._divisors import exact_quotient
 from jaxpool._dtypes import NATIVE_DTYPES, result_dtype, sum_dtype, widen
 from jaxpool._geometry import PadMode, Pooling, Size
 
@@ -190,11 +189,10 @@ def _masked_pool(
     total = _pool(jnp.where(keep, wide, 0), sums, implementation)
     count = _pool(keep.astype(wide.real.dtype), sums, implementation)
     divisor = jnp.maximum(count, 1)
+    divide = _primitives.quotient_p.bind
     if jnp.iscomplexobj(x):  # a complex division would carry an infinity over to the other part
-        mean = jax.lax.complex(
-            *(exact_quotient(part, divisor) for part in (total.real, total.imag))
-        )
+        mean = jax.lax.complex(*(divide(part, divisor) for part in (total.real, total.imag)))
     else:
-        mean = exact_quotient(total, divisor)
+        mean = divide(total, divisor)
     fill = _with_rank(fill.astype(wide.dtype), x.ndim)
     return jnp.where(count >= min_count, mean, fill).astype(result_dtype(x.dtype))

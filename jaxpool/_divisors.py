@@ -59,16 +59,12 @@ def _factors(sums: jax.Array, pooling: Pooling, shards: Mapping[int, jax.Array])
     return [factor.astype(sums.dtype) for factor in (table, *factors)]
 
 
-@jax.custom_jvp
 def exact_quotient(sums: jax.Array, divisors: jax.Array) -> jax.Array:
     """XLA turns a division by a constant or a broadcast into a multiplication by the reciprocal.
 
-    So this makes the divisor depend on the sum. The divisors are not differentiated.
+    So this makes the divisor depend on the sum.
     """
     return sums / jnp.where(jnp.isnan(sums), sums, divisors)
-
-
-exact_quotient.defjvps(lambda tangent, _quotient, _sums, divisors: tangent / divisors, None)
 
 
 def divide(

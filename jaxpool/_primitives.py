@@ -15,7 +15,7 @@ import jax
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir, xla
 
-from jaxpool import _native, _sharding
+from jaxpool import _divisors, _native, _sharding
 from jaxpool._arguments import Implementation
 from jaxpool._geometry import Pooling
 from jaxpool._lowering import Lowering
@@ -82,3 +82,16 @@ def _register(primitive: Primitive) -> None:
 
 _register(forward_p)
 _register(backward_p)
+
+
+# Sums over counts, rounded once. As a primitive it stays linear in the sums, whatever it lowers to.
+quotient_p = Primitive("avg_pool_quotient")
+quotient_p.def_impl(functools.partial(xla.apply_primitive, quotient_p))
+quotient_p.def_abstract_eval(lambda sums, _counts: sums)
+ad.defjvp(quotient_p, lambda tangent, _sums, counts: tangent / counts, None)
+ad.primitive_transposes[quotient_p] = lambda cotangent, _sums, counts: [
+    ad.instantiate_zeros(cotangent) / counts,
+    None,
+]
+batching.defbroadcasting(quotient_p)
+mlir.register_lowering(quotient_p, mlir.lower_fun(_divisors.exact_quotient, multiple_results=False))

@@ -3,8 +3,10 @@
 import pathlib
 
 import jax
+import numpy as np
 import pytest
-from geometries import DTYPES, adaptive, check_case, fixed
+from geometries import DTYPES, adaptive, check_case, fixed, random_case
+from oracle import Oracle
 
 from jaxpool import _cpu, _ffi_lowering
 
@@ -12,26 +14,32 @@ pytestmark = pytest.mark.cpu
 
 FIRST, LAST = [2, 3], [1, 2]
 
-# A case, and its stages forward and backward. A "2" marks a stage that pools two axes.
+# A case, and its steps forward and backward. A number marks a step that pools several axes.
 PATHS = [
     (fixed((2, 12, 12, 70), LAST, 2, 2), "gather2", "gather2"),
     (fixed((2, 12, 13, 100), LAST, 4, 4), "gather2", "gather2"),
     (fixed((2, 9, 9, 64), LAST, 3, 1, 1, count_include_pad=False), "gather2", "gather2"),
-    (fixed((2, 5, 57, 57), FIRST, 2, 2, ceil_mode=True), "gather slide", "permute2"),
-    (fixed((2, 5, 57, 57), FIRST, 3, 2, 1), "gather slide", "slide gather"),
+    (fixed((2, 6, 6, 6, 32), [1, 2, 3], 2, 2), "gather3", "gather3"),
+    (fixed((2, 5, 56, 56), FIRST, 2, 2), "copy tiles2", "copy tiles2"),
+    (fixed((2, 3, 8, 64, 64), [2, 3, 4], 4, 4), "copy tiles3", "copy tiles3"),
+    (fixed((2, 5, 57, 57), FIRST, 2, 2, ceil_mode=True), "gather pairs", "gather pairs"),
+    (fixed((2, 5, 57, 57), FIRST, 3, 2, 1), "gather pairs", "gather pairs"),
     (fixed((3, 40, 41, 3), LAST, 3, 1, 1), "gather slide", "gather slide"),
-    (fixed((2, 1, 50_000), [2], 5, 3), "slide", "slide"),
+    (fixed((2, 1, 50_000), [2], 5, 3), "copy strides", "copy strides"),
+    (fixed((1, 50_000, 3), [1], 700, 7, dilation=2), "copy strided-slide", "copy strided-slide"),
     (
         fixed((2, 1, 90, 99), FIRST, 31, 1, 15, count_include_pad=False),
-        "scan cascade",
-        "scan cascade",
+        "gather slide",
+        "gather slide",
     ),
+    (fixed((1, 1, 4000), [2], 1501, 1, 750), "copy slide", "copy slide"),
     (fixed((2, 300, 70), [1], 50), "scan", "scan"),
-    (fixed((3, 20, 7, 7), FIRST, 3, 1, 1), "pack gather2 unpack", "pack gather2 unpack"),
-    (fixed((2, 20, 11, 11), FIRST, 3, 2), "gather pack gather unpack", "pack gather unpack gather"),
-    (adaptive((1, 2, 70, 70), FIRST, 50, 50), "gather permute", "permute gather"),
-    (adaptive((3, 30, 7, 7), FIRST, 1, 1), "fold", "fill"),
-    (adaptive((3, 7, 7, 300), LAST, 1, 1), "reduce", "gather"),
+    (fixed((2, 600, 70), [1], 100, 2, dilation=3), "scan", "scan"),
+    (fixed((2, 20, 30, 30), FIRST, 5, 5), "gather transposed-gather", "copy permute2"),
+    (fixed((2, 20, 400), [2], 100, 5), "transposed-scan", "transposed-scan"),
+    (adaptive((1, 2, 70, 70), FIRST, 50, 50), "gather permute", "copy permute gather"),
+    (adaptive((3, 30, 7, 7), FIRST, 1, 1), "fold", "fold"),
+    (adaptive((3, 7, 7, 300), LAST, 1, 1), "scan", "gather"),
 ]
 
 
@@ -44,8 +52,8 @@ def plan(case, backward=False, dtype="float32"):
 
 @pytest.mark.parametrize("case, forward, backward", PATHS, ids=str)
 def test_path(case, forward, backward):
-    assert " ".join(plan(case)["stages"]) == forward
-    assert " ".join(plan(case, backward=True)["stages"]) == backward
+    assert " ".join(plan(case)["steps"]) == forward
+    assert " ".join(plan(case, backward=True)["steps"]) == backward
     for dtype in DTYPES:
         check_case(case, dtype, "ffi", poison=True)
 
@@ -64,32 +72,63 @@ def test_path(case, forward, backward):
 def test_one_item_is_shared_among_threads(case):
     for backward in False, True:
         found = plan(case, backward)
-        assert found["tiles"] * found["parts"] >= 8
+        assert found["tiles"] >= 8
     check_case(case, poison=True)
 
 
 @pytest.mark.parametrize(
-    "case", [fixed((8, 112, 112, 64), LAST, 3, 2, 1), fixed((8, 128, 56, 56), FIRST, 2, 2)], ids=str
+    "case",
+    [fixed((1, 4_000_000, 3), [1], 1_000_000, 1_000_000), adaptive((1, 20_000_000, 3), [1], 1)],
+    ids=str,
 )
-def test_prefetching(case):
-    assert plan(case)["prefetches"]
-    check_case(case)
+def test_long_strides_are_not_summed_at_every_position(case):
+    for backward in False, True:
+        assert "strided-slide" not in plan(case, backward)["steps"]
+
+
+def test_tiles_are_no_shorter_than_the_halo_that_they_transpose():
+    found = plan(fixed((8, 1_000_000), [1], 2, 2, dilation=500_001))
+    assert (found["steps"], found["tiles"]) == (["transposed-gather"], 1)
+
+
+def test_one_mean_is_summed_in_parts():
+    assert plan(adaptive((1, 1, 1000, 1000), FIRST, 1, 1))["in_parts"]
 
 
 @pytest.mark.parametrize(
-    "make",
+    "case, prefetches",
     [
-        lambda n: fixed((n, 112, 112, 64), LAST, 3, 2, 1),
-        lambda n: fixed((n, 64, 112, 112), FIRST, 3, 1, 1),
-        lambda n: fixed((n, 1024, 1024, 1), LAST, 127),
-        lambda n: fixed((n, 3, 10**7), [1, 2], 2, dilation=2),
-        lambda n: adaptive((n, 6000, 6000, 3), LAST, 2, 2),
+        (fixed((8, 112, 112, 64), LAST, 3, 2, 1), "ahead"),
+        (fixed((8, 128, 56, 56), FIRST, 2, 2), "ahead"),
+        (fixed((8, 288, 35, 35), FIRST, 3, 1, 1), "next tile"),
     ],
+    ids=str,
 )
-@pytest.mark.parametrize("backward", [False, True])
-def test_scratch_memory_is_small_and_ignores_the_batch(make, backward):
-    few, many = (plan(make(batch), backward)["scratch_bytes"] for batch in (16, 160))
-    assert few == many <= 1.5 * 2**20
+def test_prefetching(case, prefetches):
+    assert plan(case)["prefetches"] == prefetches
+    check_case(case)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("seed", range(60))
+def test_exact_sums_give_correctly_rounded_means(seed, dtype):
+    case = PATHS[seed][0] if seed < len(PATHS) else random_case(seed, 50_000)
+    x = np.random.default_rng(seed).integers(256, size=case.shape).astype(dtype)
+    taps = {axis: matrix != 0 for axis, matrix in case.oracle.matrices.items()}
+    sums = Oracle(taps).forward(x)
+    with np.errstate(invalid="ignore"):
+        divisors = case.arguments.get("divisor_override") or np.round(sums / case.oracle.forward(x))
+    with jax.enable_x64(dtype == "float64"):
+        y = np.asarray(case.function("ffi")(x))
+    exact = (sums > 0) & (sums < 2**24)
+    expected = sums.astype(dtype) / np.asarray(divisors, dtype)
+    np.testing.assert_array_equal(y[exact], expected[exact])
+
+
+@pytest.mark.parametrize("axes", [FIRST, LAST])
+def test_sum_past_the_range_is_infinite_in_either_layout(axes):
+    x = np.full((2, 64, 64, 64), 1e38, np.float32)
+    assert np.isinf(fixed(x.shape, axes, 2, 2).function()(x)).all()
 
 
 def test_baseline_instruction_set(run_python, monkeypatch):

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "cpu/pass.h"
+#include "cpu/kernel.h"
 
 namespace jaxpool::cpu {
 

@@ -28,23 +28,24 @@ nb::dict describe(const std::string& dtype, bool backward, std::vector<int64_t> 
   const auto list = [&](const char* name) {
     return nb::cast<std::vector<int64_t>>(attributes[name].attr("tolist")());
   };
-  const Plan plan =
-      make_plan(make_problem({dtypes.at(dtype), backward, operand_shape, result_shape, list("axes"),
-                              list("window"), list("stride"), list("dilation"), list("pad_low"),
-                              list("pad_high"), nb::cast<bool>(attributes["count_include_pad"]),
-                              nb::cast<double>(attributes["divisor"])}),
-                instruction_set());
-  nb::list stages;
-  for (const Stage& stage : plan.stages) {
-    stages.append(std::string(name_of(stage.kind)) + (stage.outer_axis ? "2" : ""));
+  const std::vector<Plan> plans = make_plans(
+      make_problem({dtypes.at(dtype), backward, operand_shape, result_shape, list("axes"),
+                    list("window"), list("stride"), list("dilation"), list("pad_low"),
+                    list("pad_high"), nb::cast<bool>(attributes["count_include_pad"]),
+                    nb::cast<double>(attributes["divisor"])}),
+      instruction_set());
+  nb::list steps;
+  for (const Step& step : plans[0].steps) {
+    const int axes = step.end - step.begin;
+    steps.append(axes ? step.kernel->name + (axes > 1 ? std::to_string(axes) : "") : "copy");
   }
   nb::dict description;
-  description["stages"] = stages;
-  description["tile"] = plan.tile;
-  description["tiles"] = plan.tiles;
-  description["parts"] = plan.parts;
-  description["prefetches"] = plan.prefetch_operand;
-  description["scratch_bytes"] = 2 * plan.buffer_bytes + plan.scratch_bytes;
+  description["steps"] = steps;
+  description["tile"] = plans[0].tile;
+  description["tiles"] = plans[0].tiles;
+  description["in_parts"] = plans.size() > 1;
+  constexpr const char* kPrefetches[] = {"nothing", "ahead", "next tile"};
+  description["prefetches"] = kPrefetches[static_cast<int>(plans[0].prefetch)];
   return description;
 }
 

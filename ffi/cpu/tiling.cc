@@ -5,203 +5,164 @@
 namespace jaxpool::cpu {
 namespace {
 
-constexpr int64_t kBufferGoal = 28 << 10;    // bytes, to stay near L1
-constexpr int64_t kTrafficGoal = 128 << 10;  // bytes of operand or result that make a tile
-constexpr int64_t kShortestStream = 2048;    // contiguous elements
-constexpr int64_t kShortestPackedStream = 256;
-constexpr int64_t kHalos = 4;        // per tile, so that little work is done twice
-constexpr int64_t kMostRuns = 1024;  // along one axis, unless the windows are as long
-constexpr int64_t kFewTiles = 16;
-constexpr int64_t kPartBytes = 256 << 10;
-
-using Extents = std::vector<int64_t>;
-
-struct Footprint {
-  int64_t buffer = 0, scratch = 0, traffic = 0;  // bytes
-};
+// A buffer should stay in the first-level cache. But short rows stream badly from memory, so rows
+// are cut only to keep it in the second.
+constexpr double kSmallBuffer = 32 << 10;
+constexpr double kLargeBuffer = 128 << 10;
+// A tile reads and writes at most this many buffers' worth, which leaves enough to share out.
+constexpr double kTrafficPerBuffer = 4;
+constexpr int64_t kLeastLanes = 64;         // four cache lines
+constexpr int64_t kPlaneVectors = 4;        // a strip, for a kernel that turns planes into lanes
+constexpr int64_t kMostAlignedStride = 16;  // whole strides beyond it would make tiles too large
+constexpr double kMinorShare = 32;  // a step that sees this much less of the data may run badly
 
 class Tiler {
  public:
-  Tiler(const Plan& plan, int vector_lanes)
-      : problem_(plan.problem),
-        stages_(plan.stages),
-        width_(vector_lanes),
-        rank_(static_cast<int>(problem_.axes.size())),
-        sum_bytes_(size_of(sum_type(problem_.dtype))),
-        packed_(std::any_of(stages_.begin(), stages_.end(), [](Stage s) { return s.packed; })),
-        extents_(rank_) {
-    // Permuted rows stay whole, so that one table serves all tiles.
-    const auto permutes = [](const Stage& stage) { return stage.kind == Kind::kPermute; };
-    free_axes_ = std::any_of(stages_.begin(), stages_.end(), permutes) ? rank_ - 2 : rank_;
-  }
+  explicit Tiler(Plan& plan)
+      : plan_(plan), problem_(plan.problem), tile_(plan.tile), rank_(problem_.axes.size()) {}
 
-  // Shrinks the outer axes first, which keeps the streams long.
-  Extents tile() {
-    Extents tile(rank_);
-    for (int d = 0; d < rank_; ++d) tile[d] = results(d);
-    for (int d = 0; d < free_axes_; ++d) {
-      const int64_t least = least_extent(d);
-      if (tabulates_each_result(d)) tile[d] = std::min(tile[d], std::max(kMostRuns, least));
-      while (tile[d] > least && !meets_goal(footprint(tile))) {
-        tile[d] = std::max(least, tile[d] / 2);
-      }
+  void choose() {
+    tile_.resize(rank_);
+    spans_.resize(rank_);
+    for (int d = 0; d < rank_; ++d) set(d, results(d));
+    for (int d = 0; d < rank_; ++d) {
+      const bool cuts_rows = d >= rank_ - 2 && (d > 1 || tile_[0] > 1);
+      const double budget = cuts_rows ? kLargeBuffer : kSmallBuffer;
+      if (bytes() <= budget) break;
+      const int64_t fits = first_where(d, [&] { return bytes() > budget; }) - 1;
+      const int64_t filled = first_where(d, [&] { return has_enough_planes(); });
+      const int64_t least = std::max(least_results(d), filled), unit = multiple(d);
+      const int64_t count =
+          least > fits ? std::max<int64_t>(results(d) / least, 1) : ceil_div(results(d), fits);
+      int64_t each = ceil_div(ceil_div(results(d), count), unit) * unit;
+      const auto has_stub = [&] { return results(d) % each && results(d) % each < unit; };
+      while (d == rank_ - 2 && each < results(d) && has_stub()) each += unit;
+      set(d, std::min(each, results(d)));
+      if (least <= fits) break;
     }
-    // Large windows give up some of their efficiency to stay within the limit.
-    for (bool shrunk = true; shrunk && exceeds_limit(footprint(tile));) {
-      shrunk = false;
-      for (int d = 0; d < free_axes_ && exceeds_limit(footprint(tile)); ++d) {
-        const bool lanes = d == rank_ - 1 || (d == 0 && packed_);
-        if (tile[d] < 2 * (lanes ? kStrip * width_ : 1)) continue;
-        tile[d] /= 2;
-        shrunk = true;
-      }
-    }
-    for (int d = 0; d < rank_; ++d) tile[d] = evened(d, tile[d]);
-    return tile;
-  }
-
-  Footprint footprint(const Extents& tile) {
-    for (int d = 0; d < rank_; ++d) extents_[d] = source_span(problem_, axis(d), tile[d]);
-    Footprint size;
-    size.traffic = volume(0) * size_of(problem_.dtype);
-    for (const Stage& stage : stages_) {
-      if (&stage != &stages_.front()) size.buffer = std::max(size.buffer, volume(0) * sum_bytes_);
-      size.scratch = std::max(size.scratch, scratch_bytes(stage, tile[stage.axis]));
-      extents_[stage.axis] = tile[stage.axis];
-      extents_[stage.outer_axis] = tile[stage.outer_axis];
-    }
-    size.traffic = std::max(size.traffic, volume(0) * size_of(problem_.dtype));
-    return size;
+    plan_.tiles = 1;
+    for (int d = 0; d < rank_; ++d) plan_.tiles *= ceil_div(results(d), tile_[d]);
   }
 
  private:
-  const Axis& axis(int d) const { return problem_.axes[d]; }
-  int64_t results(int d) const { return problem_.results(axis(d)); }
+  int64_t results(int d) const { return problem_.results(problem_.axes[d]); }
 
-  static bool meets_goal(const Footprint& size) {
-    return size.buffer <= kBufferGoal && size.scratch <= kTrafficGoal &&
-           size.traffic <= kTrafficGoal;
-  }
-  static bool exceeds_limit(const Footprint& size) {
-    return std::max(size.buffer, size.scratch) > kBufferLimit;
+  void set(int d, int64_t count) {
+    tile_[d] = count;
+    spans_[d] = source_span(problem_, problem_.axes[d], count);
   }
 
-  // The elements of `extents_` from axis `from` inward. It saturates far above any limit.
-  int64_t volume(int from) const {
+  // The least tile along axis d for which `holds`, or else the whole axis.
+  template <class F>
+  int64_t first_where(int d, F holds) {
+    int64_t low = 1, high = results(d);
+    while (low < high) {
+      set(d, low + (high - low) / 2);
+      holds() ? high = tile_[d] : low = tile_[d] + 1;
+    }
+    return low;
+  }
+
+  // The elements of the axes before `end`, once the first `done` steps have run.
+  double volume(size_t done, int end) const {
     double volume = 1;
-    for (int d = from; d < rank_; ++d) volume *= static_cast<double>(extents_[d]);
-    return static_cast<int64_t>(std::min(volume, 0x1p52));
+    for (int d = 0; d < end; ++d) volume *= step_of(d) < done ? tile_[d] : spans_[d];
+    return volume;
   }
 
-  int64_t scratch_bytes(const Stage& stage, int64_t results) const {
-    const Axis& a = axis(stage.axis);
-    const int64_t lanes = volume(stage.axis + 1) * (stage.packed ? extents_[0] : 1);
-    switch (stage.kind) {
-      case Kind::kReduce:
-        return reduce_scratch_bytes(lanes);
-      case Kind::kScan:  // a strip for each window of a group
-        return std::min(results, 2 * a.window + 1) * width_ * sum_bytes_ *
-               std::min<int64_t>(ceil_div(lanes, width_) + 1, kWideStrip);
-      case Kind::kSlide:  // a copy of a row at either end of the operand
-        return &stage == &stages_.front() ? extents_[stage.axis] * lanes * sum_bytes_ + 2 * kSlack
-                                          : 0;
-      case Kind::kCascade: {
-        const int64_t line = (results - 1) * (problem_.backward ? 1 : a.stride) + a.extent();
-        return 2 * ((line * lanes + 64) * sum_bytes_ + kSlack);
+  size_t step_of(int d) const {
+    size_t s = 0;
+    while (s < plan_.steps.size() && !plan_.steps[s].pools(d)) ++s;
+    return s;
+  }
+
+  double bytes() const {
+    const size_t steps = plan_.steps.size();
+    // Sources that tiles share are still in the cache, so only their share counts as traffic.
+    const double share = static_cast<double>(problem_.bytes()) / problem_.result_elements();
+    // A few channels take several passes over the tile.
+    const bool is_narrow = steps == 1 && problem_.axes.back().size < 4 * plan_.width;
+    double most =
+        volume(steps, rank_) * share / (is_narrow ? kTrafficPerBuffer / 2 : kTrafficPerBuffer);
+    for (size_t s = 0; s < steps; ++s) {
+      const Step& step = plan_.steps[s];
+      const bool transposes = step.kernel->traits & Kernel::kWantsPlanes;
+      // A grid that pools outer axes too has no padding, so the copy before it is skipped.
+      const Step& next = plan_.steps[std::min(s + 1, steps - 1)];
+      const bool may_skip = step.copies() && next.kernel->on_grid && next.end - next.begin > 1;
+      double held = s + 1 < steps && !may_skip ? volume(s + 1, rank_) : 0;
+      if (transposes) held = std::max(volume(s, rank_), volume(s + 1, rank_));
+      most = std::max(most, held * size_of(sum_type(problem_.dtype)));
+    }
+    return most;
+  }
+
+  bool has_enough_planes() const {
+    for (size_t s = 0; s < plan_.steps.size(); ++s) {
+      const Step& step = plan_.steps[s];
+      if (!(step.kernel->traits & Kernel::kWantsPlanes)) continue;
+      if (volume(s, rank_) * kMinorShare < volume(0, rank_)) continue;
+      double all = 1;
+      for (int d = 0; d < step.begin; ++d) {
+        all *= step_of(d) < s ? results(d) : problem_.sources(problem_.axes[d]);
       }
-      default:
-        return 0;
+      return volume(s, step.begin) >= std::min<double>(all, wanted_planes());
     }
+    return true;
   }
 
-  bool tabulates_each_result(int d) const {
-    for (const Stage& stage : stages_) {
-      if (d == 0 || (stage.axis != d && stage.outer_axis != d)) continue;
-      const bool periodic = stage.kind == Kind::kGather && !axis(d).adaptive() && !stage.weighted;
-      return !periodic && !runs_along_row(stage.kind) && stage.kind != Kind::kFill;
-    }
-    return false;
+  // The results along the innermost axis that fill a few vectors, unless each has long sums anyway.
+  int64_t row_unit(int d) const {
+    if (d != rank_ - 2 || problem_.sources(problem_.axes[d]) / results(d) >= kLeastLanes) return 1;
+    return ceil_div(kLeastLanes, problem_.axes.back().size);
   }
 
-  // The extent below which tiles along axis d would cost more than they save.
-  int64_t least_extent(int d) const {
-    if (d == 0) return packed_ ? kStrip * width_ : 1;
-    // The larger array, operand or result, should be read or written in long streams.
-    const bool by_sources = problem_.source_elements() > problem_.result_elements();
-    const auto length = [&](int i) { return by_sources ? problem_.sources(axis(i)) : results(i); };
-    int64_t stream = 1;
-    for (int inner = d + 1; inner < rank_; ++inner) stream *= length(inner);
-    const int64_t least = ceil_div(packed_ ? kShortestPackedStream : kShortestStream,
-                                   stream * std::max<int64_t>(length(d) / results(d), 1));
-    const Axis& a = axis(d);
-    if (!is_pooled(a)) return least;
-
-    // Neighbouring tiles both read the halo between them. That is free only for a first stage
-    // that loads each tap anyway. A scan's first group needs it in any case.
-    const Stage& first = stages_[0];
-    const bool leads = first.axis == d || first.outer_axis == d;
-    const int64_t halo =
-        a.adaptive() ? ceil_div(results(d), problem_.sources(a))
-                     : (ceil_div(a.extent(), a.stride) - 1) * (problem_.backward ? a.stride : 1);
-    int64_t for_halo = leads && first.kind != Kind::kCascade ? 0 : kHalos * halo;
-    if (leads && first.kind == Kind::kScan) for_halo = halo + 1;
-
-    // Going backward, the cells of one stride share their sums. Long ones make too many streams.
-    int64_t for_copies = 1;
-    if (problem_.backward && a.windows > 1) {
-      const int64_t most = stages_.size() == 1 && stream >= kShortestStream / 4 ? 2 : 16;
-      for_copies = std::min(a.adaptive() ? a.size / a.windows : a.stride, most);
-    }
-    return std::max({least, for_halo, for_copies});
+  int64_t wanted_planes() const {
+    return plan_.width * ceil_div(kPlaneVectors, problem_.axes.back().size);
   }
 
-  // An extent near `extent` that leaves no sliver at the end, and keeps to the period of the
-  // windows and to whole vectors where it can.
-  int64_t evened(int d, int64_t extent) const {
-    if (extent >= results(d)) return results(d);
-    const int64_t strip = kStrip * width_;
-    int64_t unit = d == rank_ - 1 || (d > 0 && extent >= 8 * strip) ? strip : 1;
-    if (d == 0 && packed_) unit = extent < strip ? width_ : strip;
-    if (problem_.backward && axis(d).stride * unit <= extent) unit *= axis(d).stride;
-    const int64_t even = ceil_div(results(d), ceil_div(results(d), extent));
-    return std::min(ceil_div(even, unit) * unit, results(d));
+  // Neighbouring tiles share a halo of sources. A first step that sums in registers only reads it
+  // twice. Any other works on it twice, and so does every step before that one.
+  int64_t least_results(int d) const {
+    if (d == rank_ - 1) return kLeastLanes;
+    const Axis& axis = problem_.axes[d];
+    const int64_t least = row_unit(d);
+    if (!is_pooled(axis)) return least;
+    const int64_t shared = std::max<int64_t>(axis.extent() - axis.stride, 0);
+    const int64_t halo = axis.adaptive()     ? results(d) / problem_.sources(axis)
+                         : problem_.backward ? shared
+                                             : ceil_div(shared, axis.stride);
+    const size_t s = step_of(d);
+    const int works_on_halo = Kernel::kSharesSums | Kernel::kWantsPlanes;
+    if (s == 0) return std::max(least, plan_.steps[0].kernel->traits & works_on_halo ? halo : 1);
+    // Each tile within one window also repeats the steps that shrank that window's source.
+    const bool has_shrunk = volume(s, rank_) < volume(0, rank_);
+    const int64_t window = has_shrunk ? results(d) / problem_.sources(axis) : 1;
+    return std::max({least, window, std::min(4 * halo, kLeastLanes), 2 * halo});
   }
 
+  // Tiles are whole vectors, whole strides and whole groups, so that most have the same tables.
+  int64_t multiple(int d) const {
+    const Axis& axis = problem_.axes[d];
+    if (d == rank_ - 1) return kLeastLanes;
+    if (!is_pooled(axis)) return 1;
+    const int64_t vectors = row_unit(d);
+    const bool groups =
+        axis.stride == 1 && !axis.adaptive() && plan_.steps[step_of(d)].end == d + 1;
+    const int64_t group = axis.window >= 4 * kGroup ? 2 * kGroup : kGroup;
+    const int64_t stride = problem_.backward && axis.stride <= kMostAlignedStride ? axis.stride : 1;
+    return vectors * stride * (groups && vectors == 1 ? group : 1);
+  }
+
+  Plan& plan_;
   const Problem& problem_;
-  const std::vector<Stage>& stages_;
-  int width_, rank_, sum_bytes_;
-  bool packed_;
-  Extents extents_;
-  int free_axes_;
+  std::vector<int64_t>& tile_;
+  std::vector<int64_t> spans_;  // the most sources of a tile
+  int rank_;
 };
-
-int64_t count_parts(const Plan& plan) {
-  const Problem& problem = plan.problem;
-  const Stage& first = plan.stages[0];
-  if (plan.tiles >= kFewTiles || (first.kind != Kind::kReduce && first.kind != Kind::kFold))
-    return 1;
-  const int64_t bytes = problem.source_elements() * size_of(problem.dtype);
-  return std::max<int64_t>(std::min({4 * kFewTiles / plan.tiles, bytes / plan.tiles / kPartBytes,
-                                     most_taps(problem.axes[first.axis], problem.backward) / 8,
-                                     kBufferLimit / 8 / problem.result_elements()}),
-                           1);
-}
 
 }  // namespace
 
-int64_t reduce_scratch_bytes(int64_t lanes) { return 3 * (lanes + 8) * sizeof(double); }
-
-void choose_tiles(Plan& plan, int vector_lanes) {
-  Tiler tiler(plan, vector_lanes);
-  plan.tile = tiler.tile();
-  plan.tiles = 1;
-  for (size_t d = 0; d < plan.tile.size(); ++d) {
-    plan.tiles *= ceil_div(plan.problem.results(plan.problem.axes[d]), plan.tile[d]);
-  }
-  plan.parts = count_parts(plan);
-  const Footprint size = tiler.footprint(plan.tile);
-  plan.buffer_bytes = size.buffer;
-  plan.scratch_bytes = size.scratch;
-}
+void choose_tiles(Plan& plan) { Tiler(plan).choose(); }
 
 }  // namespace jaxpool::cpu

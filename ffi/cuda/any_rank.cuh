@@ -16,7 +16,7 @@ struct AnyRankShape {
       : axes{},
         rank(static_cast<int>(plan.problem.axes.size())),
         backward(plan.problem.backward),
-        scale(plan.problem.scale),
+        scale(1 / plan.problem.divisor),
         results(plan.problem.result_elements()),
         blocks(plan.blocks) {
     for (int d = 0; d < rank; ++d) axes[d] = plan.problem.axes[d];

@@ -106,13 +106,6 @@ struct Side {
   }
 };
 
-// The problem's scale, with the divisors that all windows share.
-inline double overall_scale(const Problem& problem) {
-  double scale = problem.scale;
-  for (const Axis& axis : problem.axes) scale /= has_uniform_divisor(axis) ? axis.divisor(0) : 1;
-  return scale;
-}
-
 template <class Index>
 struct Shape {
   Side<Index> depth, row, column;
@@ -132,7 +125,7 @@ struct Shape {
         depth_pitch(row.sources * row_pitch),
         row_step(std::min(row.step, row.sources) * row_pitch),
         depth_step(std::min(depth.step, depth.sources) * depth_pitch),
-        scale(overall_scale(plan.problem)),
+        scale(1 / uniform_divisor(plan.problem)),
         blocks(plan.blocks) {}
 };
 

@@ -8,8 +8,21 @@ include(../../ffi/kernels.cmake)
 add_library(harness STATIC harness.cc)
 target_link_libraries(harness PUBLIC jaxpool_problem)
 
+find_package(Threads REQUIRED)
+target_link_libraries(jaxpool_cpu PUBLIC Threads::Threads)
+
 add_executable(cpu_test cpu_test.cc)
 target_link_libraries(cpu_test PRIVATE harness jaxpool_cpu)
+
+add_executable(scratch_test scratch_test.cc)
+target_link_libraries(scratch_test PRIVATE jaxpool_cpu)
+
+# Generic vectors of 16 floats, which any machine runs, show that no kernel assumes a lane count.
+option(WIDE_VECTORS "Also test 64-byte vectors" OFF)
+if(WIDE_VECTORS)
+  jaxpool_add_instruction_set(wide 64 -Wno-psabi)
+  target_compile_definitions(cpu_test PRIVATE JAXPOOL_HAS_WIDE)
+endif()
 
 # Needs Clang. docs/development.md has the command.
 add_executable(fuzz_attributes EXCLUDE_FROM_ALL fuzz_attributes.cc)

@@ -65,9 +65,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* bytes, size_t size) {
   }
   if (problem.result_elements() == 0) return 0;
   for (const cpu::InstructionSet* isa : cpu::available_instruction_sets()) {
-    const cpu::Plan plan = cpu::make_plan(problem, *isa);
+    const auto plans = cpu::make_plans(problem, *isa);
     const auto pool = [&](const Problem&, const void* operand, void* result) {
-      test::run_cpu(plan, operand, result, true);
+      test::run_cpu(plans, operand, result, 1);
     };
     if (problem.bytes() > 40000) continue;
     // The oracle visits every tap, even those in the padding.

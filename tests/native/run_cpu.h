@@ -1,19 +1,24 @@
-// Runs a CPU plan on this thread.
+// Runs a CPU job to its end.
 #pragma once
+
+#include <exception>
+#include <thread>
+#include <vector>
 
 #include "cpu/job.h"
 
 namespace jaxpool::test {
 
-// One worker takes the odd units and another the even ones, unless `in_order`.
-inline void run_cpu(const cpu::Plan& plan, const void* operand, void* result, bool in_order) {
-  cpu::Job job(plan, operand, result);
-  const int workers = in_order ? 1 : 2;
-  for (int first = workers - 1; first >= 0; --first) {
-    cpu::Worker worker(job);
-    for (int64_t unit = first; unit < job.units(); unit += workers) worker.run(unit);
-  }
-  job.finish();
+// The calling thread takes the last share, so that even a small job starts in the middle.
+inline void run_cpu(const std::vector<cpu::Plan>& plans, const void* operand, void* result,
+                    int64_t threads) {
+  std::exception_ptr failure;
+  cpu::Job job(plans, operand, result, threads, [&](std::exception_ptr error) { failure = error; });
+  std::vector<std::thread> helpers;
+  for (int64_t i = 0; i + 1 < job.threads(); ++i) helpers.emplace_back([&job, i] { job.work(i); });
+  job.work(job.threads() - 1);
+  for (std::thread& helper : helpers) helper.join();
+  if (failure) std::rethrow_exception(failure);
 }
 
 }  // namespace jaxpool::test

@@ -1,98 +1,158 @@
-// Any short windows along a row with few lanes, from a table of lane permutations.
-//
-// A vector of results is a sum of terms, each a load of sources that is permuted, masked and
-// weighted. The outer axis is pooled on the way, so a broadcast takes a single pass.
+// Short windows of any kind along a short row of few lanes. Each vector of results is the sum of a
+// few terms, and each term is one load whose lanes are permuted, masked and weighted.
 
-#include "cpu/kernels/kernels.h"
 #include "cpu/kernels/strip.h"
+#include "cpu/kernels/sweep.h"
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
 namespace {
 
-using Words = Vec<uint32_t, kWidth<uint32_t>>;
+template <class S>
+struct Recipe {
+  using V = Reg<S>;
+  static constexpr int W = kWidth<S>;
 
-// The 32-bit words of `v` at `indices`.
-template <class V>
-JAXPOOL_INLINE V pick_words(V v, Words indices) {
-#if defined(__AVX2__)
-  return (V)_mm256_permutevar8x32_ps((__m256)v, (__m256i)indices);
-#elif defined(__aarch64__)
-  return (V)vqtbl1q_u8((uint8x16_t)v, (uint8x16_t)(indices * 0x04040404 + 0x03020100));
-#else
-  const Words words = (Words)v;
-  return (V)Words{words[indices[0]], words[indices[1]], words[indices[2]], words[indices[3]]};
-#endif
-}
+  struct Term {
+    Words<V> picks;
+    Mask<V> mask;  // unlike a weight of zero, it clears NaNs
+    V weights;
+    int64_t first;
+  };
+  struct Column {
+    V factors;
+    int64_t place, terms;
+  };
+
+  int64_t version;  // of the table that it was made from
+  int64_t count;
+  Column* columns;
+  Term* terms;
+
+  // Adds the terms that give each lane its source, where it has one.
+  static Term* add_terms(int64_t (&sources)[W], V weights, Term* term) {
+    for (;; ++term) {
+      int64_t first = -1;
+      for (int64_t source : sources)
+        first = source >= 0 && (first < 0 || source < first) ? source : first;
+      if (first < 0) return term;
+      __builtin_memset(term, 0, sizeof *term);
+      term->first = first;
+      for (int l = 0; l < W; ++l) {
+        if (sources[l] < 0 || sources[l] >= first + W) continue;
+        constexpr int n = sizeof(S) / 4;
+        for (int w = 0; w < n; ++w) term->picks[l * n + w] = (sources[l] - first) * n + w;
+        term->mask[l] = -1, term->weights[l] = weights[l], sources[l] = -1;
+      }
+    }
+  }
+
+  void make(const Table& table, int64_t lanes, Scratch scratch) {
+    const int64_t length = table.results * lanes;
+    int64_t taps = 1;
+    for (int64_t i = 0; i < table.size; ++i) taps = max(taps, table.spans[i].count);
+    count = (length + W - 1) / W;
+    columns = static_cast<Column*>(scratch.take(count * sizeof(Column)));
+    // A tap's terms in one column start at least a vector apart, and columns hardly overlap.
+    const int64_t most = taps * (4 * count + 2 * table.sources * lanes / W);
+    Term* term = terms = static_cast<Term*>(scratch.take(most * sizeof(Term)));
+    const Span* span = table.spans;
+    for (Column* column = columns; column < columns + count; ++column) {
+      column->place = min((column - columns) * W, length - W);
+      const Span* of_lane[W];
+      int64_t channel[W];
+      for (int64_t l = 0, i = column->place / lanes, c = column->place % lanes; l < W; ++l) {
+        while (span->place > i) --span;
+        while (span->place + span->copies <= i) ++span;
+        of_lane[l] = span, channel[l] = c, column->factors[l] = span->factor;
+        if (++c == lanes) c = 0, ++i;
+      }
+      Term* const begin = term;
+      for (int64_t t = 0; t < taps; ++t) {
+        int64_t sources[W];
+        V weights{};
+        for (int l = 0; l < W; ++l) {
+          const bool reads = t < of_lane[l]->count;
+          sources[l] = reads ? (of_lane[l]->first + t) * lanes + channel[l] : -1;
+          weights[l] = reads && table.weights ? table.weights[of_lane[l]->first + t] : 1;
+        }
+        term = add_terms(sources, weights, term);
+      }
+      column->terms = term - begin;
+    }
+    assert(term <= terms + most);
+    version = table.version;
+  }
+};
 
 template <class Src, class Dst>
 struct Permute {
   using S = Sum<Src>;
   using V = Reg<S>;
-  static constexpr int n = kWidth<S>;
+  static constexpr int W = kWidth<S>;
 
-  static __attribute__((noinline, cold)) const Src* copy_tail(const Src* from, int64_t count,
-                                                              Src* to) {
-    for (int i = 0; i < n; ++i) to[i] = i < count ? from[i] : Src{};
-    return to;
+  // R planes share each load of the recipe.
+  template <int R, bool kDivides>
+  JAXPOOL_INLINE static void rows(const Block& block, const Recipe<S>& recipe, int64_t plane,
+                                  Pacer& pacer) {
+    const Loop planes = block.planes;
+    const Factors<S> by(block.scaling);
+    const S* src = static_cast<const S*>(block.src) + plane * planes.src_pitch;
+    Dst* dst = static_cast<Dst*>(block.dst) + plane * planes.dst_pitch;
+    const int64_t copies = block.rows.results, *const places = block.rows.dst;
+    V factors[R];
+    unroll<R>([&](auto r) JAXPOOL_LAMBDA { factors[r] = broadcast<V>(by.of_plane(plane + r)); });
+    const auto* term = recipe.terms;
+    for (const auto *column = recipe.columns, *end = column + recipe.count; column < end;
+         ++column) {
+      V sums[R] = {};
+      const int64_t place = column->place, terms = column->terms;
+      for (const auto* last = term + terms; term < last; ++term) {
+        unroll<R>([&](auto r) JAXPOOL_LAMBDA {
+          const V picked = (V)pick_words(
+              (Words<V>)load<W>(src + r * planes.src_pitch + term->first), term->picks);
+          sums[r] += (V)((Mask<V>)picked & term->mask) * term->weights;
+        });
+      }
+      const V shared = column->factors;
+      unroll<R>([&](auto r) JAXPOOL_LAMBDA {
+        const V factor = shared * factors[r];
+        sums[r] = kDivides ? sums[r] / factor : sums[r] * factor;
+      });
+      for (int64_t c = 0; c < copies; ++c) {
+        Dst* to = dst + place + places[c];
+        unroll<R>([&](auto r) JAXPOOL_LAMBDA { store<W>(to + r * planes.dst_pitch, sums[r]); });
+      }
+      pacer.did(R * (terms + copies));
+    }
   }
 
-  // One row of results from `outer.count` rows of sources.
-  static JAXPOOL_INLINE void row(const Pass& pass, const Src* src, Dst* dst, const Run& outer,
-                                 const S* weights, Prefetcher& prefetcher) {
-    const int64_t results = pass.sweep.results * pass.lanes, terms = pass.sweep.terms;
-    const int64_t src_pitch = pass.outer.step * pass.outer.src_pitch;
-    const int64_t dst_pitch = pass.outer.dst_pitch, count = outer.count, copies = outer.copies;
-    const S scale = static_cast<S>(outer.scale);
-    const Src* const end = static_cast<const Src*>(pass.readable_end);
-    Src tail[n];
-    const Term* strip = pass.sweep.permutations;
-    for_each_strip<S>(results, [&](auto sums, int64_t x, int64_t last) JAXPOOL_LAMBDA {
-      constexpr int kVectors = sums.kVectors;
-      if constexpr (sums.kLanes == n) {
-        for (int64_t a = 0; a < count; ++a) {
-          const Src* from = src + a * src_pitch;
-          // A row shorter than a vector is read past its end, unless the operand ends there too.
-          if (end - from < n) from = copy_tail(from, end - from, tail);
-          const S weight = weights ? scale * weights[a * pass.outer.step] : scale;
-          for (const Term* term = strip; term != strip + terms * kStrip; term += kStrip) {
-            unroll<kVectors>([&](auto u) JAXPOOL_LAMBDA {
-              const V picked = pick_words(load<n>(from + term[u].first) * weight,
-                                          load_bytes<Words, kVectorBytes>(term[u].words));
-              sums.v[u] += keep(picked, load_bytes<Mask<V>, kVectorBytes>(term[u].mask)) *
-                           load_bytes<V, kVectorBytes>(term[u].weights);
-            });
-          }
-        }
-        int64_t left = copies;
-        for (Dst* to = dst + x; left > 0; --left, to += dst_pitch) sums.put(to, last);
-        prefetcher.advance(kVectors * (3 * count * terms + copies));
-        strip += terms * kStrip;
+  static void run(const Block& block, const Table& table, Scratch scratch) {
+    auto& recipe = *static_cast<Recipe<S>*>(scratch.keep(sizeof(Recipe<S>)));
+    if (recipe.version != table.version) recipe.make(table, block.lanes, scratch);
+    Pacer pacer(block.prefetching.next_tile);
+    const bool divides = std::is_floating_point_v<Dst> && block.scaling.divides;
+    int64_t plane = 0;
+    const auto pool = [&](auto r) JAXPOOL_LAMBDA {
+      for (; plane + r <= block.planes.count; plane += r) {
+        divides ? rows<r, true>(block, recipe, plane, pacer)
+                : rows<r, false>(block, recipe, plane, pacer);
       }
-    });
-  }
-
-  static void run(const Pass& given) {
-    const Pass pass = given;
-    const Run single{0, 1, 0, 1, 1.0, 1, 1, 0};
-    const Run* const runs = pass.outer.runs ? pass.outer.runs : &single;
-    const Run* const end = runs + (pass.outer.runs ? pass.outer.run_count : 1);
-    const S* const weights = static_cast<const S*>(pass.outer.weights);
-    Prefetcher prefetcher(pass);
-    for_each_row<Src, Dst>(pass, [&](const Src* src, Dst* dst) JAXPOOL_LAMBDA {
-      for (const Run* next = runs; next != end; ++next) {
-        const Run run = *next;
-        for (int64_t r = 0; r < run.repeats; ++r) {
-          row(pass, src + (run.first + r * run.shift) * pass.outer.src_pitch,
-              dst + (run.place + r * run.spacing) * pass.outer.dst_pitch, run,
-              weights ? weights + run.first : nullptr, prefetcher);
-        }
-      }
-    });
+    };
+    pool(Constant<4>{}), pool(Constant<1>{});
   }
 };
 
 }  // namespace
 
-Kernel permute(DType src, DType dst) { return for_types<Permute>(src, dst); }
+void permute(const Block& block, const Table& table, Scratch scratch) {
+  assert(block.src_type == sum_type(block.src_type) && table.step == 1 && !block.scaling.lanes);
+  assert(block.src_pitch == block.lanes && block.dst_pitch == block.lanes &&
+         block.rows.sources == 1);
+  const int64_t bytes = table.results * block.lanes * size_of(block.src_type);
+  if (bytes < JAXPOOL_VECTOR_BYTES) return sum_spans(block, table);
+  Block weighted = block;
+  weighted.scaling.all *= block.rows.weights[0];
+  with_types<Permute>(weighted, table, scratch);
+}
 
 }  // namespace jaxpool::cpu::JAXPOOL_ISA

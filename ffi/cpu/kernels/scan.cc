@@ -1,91 +1,173 @@
-// Long overlapping windows, at a cost that does not depend on their length.
+// Long windows, at a constant cost per source however much they overlap.
 //
-// The windows that straddle one pivot form a group. Each is a suffix sum up to the pivot plus a
-// prefix sum from it (van Herk; Gil and Werman). Nothing is subtracted, so a NaN reaches only the
-// windows that hold it.
+// Windows that all hold one pivot are each a sum down from it plus a sum up from it, so nothing is
+// subtracted and a NaN stays in its windows. The running sums pass through lines in the cache, so
+// that the sources are read as a few long streams.
 
-#include "cpu/kernels/kernels.h"
 #include "cpu/kernels/strip.h"
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
 namespace {
 
-// For sums of at most kLongestChain terms.
-template <class Strip>
-struct ShortSum {
-  struct Totals {};
-  JAXPOOL_INLINE explicit ShortSum(Totals&) {}
-  JAXPOOL_INLINE void add(const Strip& term) { sum = sum + term; }
-  JAXPOOL_INLINE Strip value() const { return sum; }
-  Strip sum;
-};
+constexpr int64_t kStreams = 8;         // sources that a strip adds between visits to the line
+constexpr int64_t kStreamBytes = 1024;  // sources closer than this are a single stream
+constexpr int64_t kLongestChain = 64;   // then the running sums move into float64
+constexpr int64_t kMostLanes = 2048;    // of a line
+constexpr int64_t kLeastShared = 3;     // fewer windows on a pivot are summed one by one
 
 template <class Src, class Dst>
 struct Scan {
   using S = Sum<Src>;
 
-  template <class Strip, class Running>
-  static __attribute__((noinline)) void group(const Pass& pass, const Src* src, Dst* dst,
-                                              const Run* runs, int64_t count, int64_t last) {
-    const int64_t src_pitch = pass.sweep.src_pitch, dst_pitch = pass.sweep.dst_pitch;
-    const S* weights = static_cast<const S*>(pass.sweep.weights);
-    const auto add = [&](Running& sum, int64_t at) JAXPOOL_LAMBDA {
-      const Src* from = src + at * src_pitch;
-      weights ? sum.add(Strip::at(from, last) * weights[at]) : sum.add(Strip::at(from, last));
-    };
-    Prefetcher prefetcher(pass);
-    Strip* suffixes = static_cast<Strip*>(pass.scratch);
-    typename Running::Totals totals = {};
-    const int64_t pivot = runs->first + runs->count;
+  const Block& block;
+  const Table& table;
+  const Factors<S> factors;
+  const int64_t line;  // elements; overlapping strips each get a slot of their own
+  S *recent, *older;   // the running sum is theirs; `older` is `settled`, rounded
+  double* settled;
+  Scratch scratch;
+  // The current piece of the block.
+  const Src* src = nullptr;
+  Dst* dst = nullptr;
+  int64_t first_lane = 0, lanes = 0;
+  S factor = 0;
 
-    Running suffix(totals);
-    for (int64_t i = count, at = pivot; i-- > 0;) {
-      for (const int64_t first = runs[i].first; at > first;) add(suffix, --at);
-      unroll<Strip::kVectors>([&](auto u)
-                                  JAXPOOL_LAMBDA { suffixes[i].v[u] = suffix.value().v[u]; });
-      prefetcher.advance(3 * Strip::kVectors);
-    }
-    Running prefix(totals);
-    for (int64_t i = 0, at = pivot; i < count; ++i) {
-      for (const int64_t end = runs[i].first + runs[i].count; at < end;) add(prefix, at++);
-      const S scale = static_cast<S>(runs[i].scale);
-      int64_t copies = runs[i].copies;
-      ((suffixes[i] + prefix.value()) * scale).put(dst, last);
-      for (dst += dst_pitch; --copies > 0; dst += dst_pitch) {
-        Strip::at(dst - dst_pitch, last).put(dst, last);
-      }
-      prefetcher.advance(3 * Strip::kVectors);
+  Scan(const Block& block, const Table& table, Scratch from)
+      : block(block),
+        table(table),
+        factors(block.scaling),
+        line(block.lanes < kQuad<S>
+                 ? block.lanes * kQuad<S>
+                 : (min(block.lanes, kMostLanes) / (2 * kWidth<S>)+2) * 2 * kWidth<S>),
+        recent(static_cast<S*>(from.take(line * sizeof(S)))),
+        older(static_cast<S*>(from.take(line * sizeof(S)))),
+        settled(static_cast<double*>(from.take(line * sizeof(double)))),
+        scratch(from) {}
+
+  void settle(int64_t used, bool is_first) const {
+    using Wide = Vec<double, kQuad<S>>;
+    for (int64_t i = 0; i < used; i += kQuad<S>) {
+      Wide total = __builtin_convertvector(load<kQuad<S>>(recent + i), Wide), before{};
+      if (!is_first) __builtin_memcpy(&before, settled + i, sizeof before);
+      total += before;
+      __builtin_memcpy(settled + i, &total, sizeof total);
+      store<kQuad<S>>(older + i, __builtin_convertvector(total, Vec<S, kQuad<S>>));
     }
   }
 
-  static void run(const Pass& pass) {
-    const Run* const end = pass.sweep.runs + pass.sweep.run_count;
-    for_each_row<Src, Dst>(pass, [&](const Src* src, Dst* dst) {
-      for (const Run *first = pass.sweep.runs, *next = first; first != end; first = next) {
-        int64_t results = 0, longest = 0;
-        do {
-          longest = max(longest, next->count);
-          results += next++->copies;
-        } while (next != end && next->count && next->first < first->first + first->count);
-        if (longest <= kLongestChain) {
-          for_each_strip<S, kWideStrip>(pass.lanes, [&](auto strip, int64_t at, int64_t last) {
-            using Strip = decltype(strip);
-            group<Strip, ShortSum<Strip>>(pass, src + at, dst + at, first, next - first, last);
-          });
-        } else {
-          for_each_strip<S>(pass.lanes, [&](auto strip, int64_t at, int64_t last) {
-            using Strip = decltype(strip);
-            group<Strip, LongSum<Strip>>(pass, src + at, dst + at, first, next - first, last);
-          });
-        }
-        dst += results * pass.sweep.dst_pitch;
+  // Adds up sources from `source` on, `step` apart. Calls emit(e, sums, slot, lane) for e < count,
+  // as soon as it has added needed(e) of them, which never decreases.
+  template <class Needed, class Emit>
+  JAXPOOL_INLINE void sweep(int64_t source, int64_t step, int64_t count, Needed needed,
+                            Emit emit) const {
+    const int64_t total = needed(count - 1), pitch = step * block.src_pitch;
+    const double* weights = table.weights;
+    const int64_t most_quiet =
+        max(pitch, -pitch) * sizeof(Src) < kStreamBytes ? kLongestChain : kStreams;
+    const Src* const sources = src;
+    for (int64_t done = 0, emitted = 0, streams; emitted < count; done += streams) {
+      const int64_t quiet = needed(emitted) - done, first = source + done * step, begin = emitted;
+      const bool emits = quiet <= kStreams;
+      streams = min(emits ? min(kStreams, total - done) : min(quiet - 1, most_quiet),
+                    kLongestChain - done % kLongestChain);
+      int64_t due[kStreams + 1];
+      for (int64_t r = 0; emits && r <= streams; due[r++] = emitted) {
+        while (emitted < count && needed(emitted) <= done + r) ++emitted;
       }
-    });
+      int64_t slot = 0;
+      Pacer pacer(block.prefetching.next_tile);
+      along_lanes<S>(lanes, [&](auto strip, int64_t lane) JAXPOOL_LAMBDA {
+        using St = decltype(strip);
+        using Line = Sums<Src, St>;
+        Line sums{}, base{};
+        if (done % kLongestChain) sums = *reinterpret_cast<Line*>(recent + slot);
+        const char* from = shifted(sources, (first * block.src_pitch + lane) * sizeof(Src));
+        const auto add = [&](int64_t r) JAXPOOL_LAMBDA {
+          const Src* at = reinterpret_cast<const Src*>(from);
+          from = shifted(from, pitch * sizeof(Src));
+          sums += weights ? Line::from(at) * weights[first + r * step] : Line::from(at);
+        };
+        if (emits) {
+          if (done >= kLongestChain) base = *reinterpret_cast<Line*>(older + slot);
+          for (int64_t r = 0, e = begin;; add(r++)) {
+            for (; e < due[r]; ++e) emit(e, base + sums, slot, lane);
+            if (r == streams) break;
+          }
+        } else {
+          for (int64_t r = 0; r < streams; ++r) add(r);
+        }
+        *reinterpret_cast<Line*>(recent + slot) = sums;
+        pacer.did(St::U * (streams + 2 * (emitted - begin)));
+        slot += sizeof(Line) / sizeof(S);
+      });
+      if (streams && (done + streams) % kLongestChain == 0) settle(slot, done < kLongestChain);
+    }
+  }
+
+  // The `count` spans from `spans` on, a period apart, which all hold the source before `pivot`.
+  void pool_around(int64_t pivot, const Span* spans, int64_t count) const {
+    const int64_t period = table.period, step = table.step, dst_pitch = block.dst_pitch;
+    const auto steps = [&](int64_t distance) { return step == 1 ? distance : distance / step; };
+    S* below = nullptr;
+    if (pivot > spans->first) {
+      below = static_cast<S*>(Scratch(scratch).take(count * line * sizeof(S)));
+      sweep(
+          pivot - step, -step, count,
+          [&](int64_t e) { return steps(pivot - spans[(count - 1 - e) * period].first); },
+          [&](int64_t e, auto sums, int64_t slot, int64_t) JAXPOOL_LAMBDA {
+            *reinterpret_cast<decltype(sums)*>(below + (count - 1 - e) * line + slot) = sums;
+          });
+    }
+    sweep(
+        pivot, step, count,
+        [&](int64_t e) { return spans[e * period].count - steps(pivot - spans[e * period].first); },
+        [&](int64_t e, auto sums, int64_t slot, int64_t lane) JAXPOOL_LAMBDA {
+          const Span& span = spans[e * period];
+          if (below) sums += *reinterpret_cast<decltype(sums)*>(below + e * line + slot);
+          const S by = factor * static_cast<S>(span.factor);
+          using Line = decltype(sums);
+          const S* of_lane = factors.lanes ? factors.lanes + first_lane + lane : nullptr;
+          sums =
+              sums.scaled(of_lane ? Line::from(of_lane) * by : Line::filled(by), factors.divides);
+          Dst* to = dst + span.place * dst_pitch + lane;
+          for (int64_t c = span.copies; c-- > 0; to += dst_pitch) sums.to(to);
+        });
+  }
+
+  void pool_class(const Span* spans, int64_t size) const {
+    for (int64_t i = 0, count; i < size; i += count) {
+      const Span* span = spans + i * table.period;
+      const int64_t end = span->first + span->count * table.step;
+      const auto holds = [&](const Span& next) { return next.count && next.first < end; };
+      for (count = 1; i + count < size && holds(span[count * table.period]);) ++count;
+      if (count < kLeastShared) count = 1;
+      pool_around(count > 1 ? end : span->first, span, count);
+    }
+  }
+
+  static void run(const Block& block, const Table& table, Scratch scratch) {
+    Scan self(block, table, scratch);
+    for (int64_t plane = 0; plane < block.planes.count; ++plane) {
+      self.factor = self.factors.of_plane(plane);
+      for (self.first_lane = 0; self.first_lane < block.lanes; self.first_lane += self.lanes) {
+        const int64_t left = block.lanes - self.first_lane;
+        self.lanes = left <= kMostLanes ? left : kMostLanes / 2;
+        self.src = static_cast<const Src*>(block.src) + plane * block.planes.src_pitch;
+        self.dst = static_cast<Dst*>(block.dst) + plane * block.planes.dst_pitch;
+        self.src += self.first_lane, self.dst += self.first_lane;
+        for (int64_t c = 0; c < min(table.period, table.size); ++c) {
+          self.pool_class(table.spans + c, (table.size - c + table.period - 1) / table.period);
+        }
+      }
+    }
   }
 };
 
 }  // namespace
 
-Kernel scan(DType src, DType dst) { return for_types<Scan>(src, dst); }
+void scan(const Block& block, const Table& table, Scratch scratch) {
+  assert(block.rows.sources == 1 && block.rows.results == 1);
+  with_types<Scan>(block, table, scratch);
+}
 
 }  // namespace jaxpool::cpu::JAXPOOL_ISA

@@ -1,249 +1,185 @@
-// Short regular windows along a row with few lanes, so that vectors run along the row.
+// Evenly spaced windows with few lanes. Vectors run along the row, and each tap is a shifted load.
 //
-// Shifted loads give the sums at neighbouring starts. With a stride, the forward direction keeps
-// every so-manyth of them, and the backward direction interleaves one vector for each phase.
+// A long window is a sum of shorter sums. Strided windows are picked from those at stride 1.
 
-#include "cpu/kernels/kernels.h"
+#include "cpu/kernels/strip.h"
+#include "cpu/kernels/sweep.h"
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
+
+void scan(const Block&, const Table&, Scratch);
+
 namespace {
 
-// Builds a vector from several: lane i is element Map::at(i) of their concatenation. Each step
-// brings in the lanes of one more vector.
-template <class Map, int n, int kVector>
-struct Merge {
-  static constexpr int at(int i) {
-    const int from = Map::at(i);
-    if (from / n == kVector) return n + from % n;
-    return kVector == 1 && from < n ? from : i;
-  }
+constexpr int64_t kMostDirectTaps = 8;  // beyond them, another level saves more than it costs
+constexpr int64_t kMostRadix = 6;
+constexpr int64_t kLeastScannedTaps = 40;    // that repay a scan
+constexpr int64_t kLeastScannedBytes = 128;  // between such taps
+constexpr int64_t kLevelBytes = 6 << 10;     // of the rows that go through the levels together
+constexpr int64_t kNoOffset = 0;
+
+// `taps` loads from `at` on, `step` elements apart.
+struct Term {
+  const char* at;
+  int64_t taps, step;
 };
 
-template <class Map, int kCount, class V>
-JAXPOOL_INLINE V select(const V (&v)[kCount]) {
-  V result = v[0];
-  unroll<kCount - 1>([&](auto i) JAXPOOL_LAMBDA {
-    result = shuffle<Merge<Map, kLanes<V>, i + 1>>(result, v[i + 1]);
-  });
-  return result;
-}
-
-// The last vector is loaded kStride - 1 elements early, so that it ends at the last window.
-template <int n, int kStride>
-struct Decimate {
-  static constexpr int at(int i) {
-    return i * kStride + (i * kStride >= (kStride - 1) * n ? kStride - 1 : 0);
-  }
-};
-
-template <int n, int kStride, int kPart>
-struct Interleave {
-  static constexpr int at(int i) {
-    return (kPart * n + i) % kStride * n + (kPart * n + i) / kStride;
-  }
-};
-
-// A block is one vector of results, or kStride of them if the sources are spread out (kSpread).
-// It takes kStride sums of shifted loads.
-template <class Src, class Dst, int kStride, bool kSpread>
-class Blocks {
-  using S = Sum<Src>;
-  using V = Reg<S>;
-  static constexpr int n = kWidth<S>;
-  static constexpr int kResults = kSpread ? kStride * n : n;
-  static constexpr int kSources = kSpread ? n : kStride * n;  // from one block to the next
-  static constexpr int kGroup = kStride <= 2 ? 4 : 2;         // blocks that share the looping
-
+// Takes some rows through the levels. All buffers have the source's pitch, so that a level treats
+// the rows as a single one.
+class Levels {
  public:
-  JAXPOOL_INLINE explicit Blocks(const Pass& pass)
-      : sources_(pass.sweep.sources * pass.lanes),
-        results_(pass.sweep.results * pass.lanes),
-        taps_(pass.sweep.window),
-        gap_(pass.sweep.dilation * pass.lanes),
-        origin_(pass.sweep.origin * pass.lanes),
-        weights_(static_cast<const S*>(pass.sweep.weights)),
-        scales_(static_cast<const S*>(pass.sweep.scales)),
-        scale_(static_cast<S>(pass.sweep.scale)) {
-    if (pass.sweep.backward && !kSpread) origin_ = -origin_ - (taps_ - 1) * gap_;
-  }
+  Levels(const Block& block, Scratch scratch, int64_t rows)
+      : block_(block), scratch_(scratch), size_(size_of(block.src_type)), rows_(rows) {}
 
-  JAXPOOL_INLINE void run(const Pass& pass) const {
-    // The blocks in [begin, end) stay inside their row.
-    int64_t begin = 0, end = results_ / kResults * kResults;
-    while (begin < end && !inside(begin)) begin += kResults;
-    while (begin < end && !inside(end - kResults)) end -= kResults;
-    if (end - begin < kGroup * kResults) begin = end = 0;
-
-    Prefetcher prefetcher(pass);
-    if (begin < end) along_rows(pass, begin, end, prefetcher);
-    for (int64_t x = begin ? 0 : end; x < results_;
-         x = x + kResults == begin ? end : x + kResults) {
-      down_column(pass, max(min(x, results_ - kResults), 0), prefetcher);
+  // Lists in `sweep` a few taps that make the grid's results.
+  void prepare(const char* src, const Grid& grid, Sweep& sweep) {
+    const int64_t lanes = block_.lanes, length = grid.results * lanes;
+    Term windows{src, grid.window, grid.dilation * lanes};
+    pitch_ = block_.planes.src_pitch;
+    if (grid.stride > 1 && grid.backward) {
+      pitch_ = length + (grid.window - 1) * windows.step;
+      char* spread = take(rows_ * pitch_);
+      __builtin_memset(spread, 0, rows_ * pitch_ * size_);
+      const int64_t first = grid.sources ? grid.phase * lanes : 0;
+      move_cells(src, spread + first * size_, {rows_, block_.planes.src_pitch, pitch_},
+                 {grid.sources, lanes, grid.stride * lanes});
+      windows.at = spread;
+    } else if (grid.stride > 1) {
+      const int64_t all = ((grid.results - 1) * grid.stride + 1) * lanes;
+      Sweep sums;
+      split(windows, all, sums);
+      const char* everywhere = make_level(sums, all, 0);
+      char* picked = take(rows_ * length);
+      move_cells(everywhere, picked, {rows_, pitch_, length},
+                 {grid.results, grid.stride * lanes, lanes});
+      windows = {picked, 1, 0};
+      pitch_ = length;
     }
+    split(windows, length, sweep);
+    sweep.rows.src_pitch = pitch_;
   }
 
  private:
-  // The loads of one sum: `count` of them from `first` on, `gap_` apart.
-  struct Loads {
-    int64_t first, count;
-  };
+  char* take(int64_t elements) { return static_cast<char*>(scratch_.take(elements * size_)); }
+  int64_t flat(int64_t length) const { return (rows_ - 1) * pitch_ + length; }
 
-  JAXPOOL_INLINE Loads loads(int64_t x, int i) const {
-    if constexpr (kSpread) {
-      const int64_t at = x + i - origin_, last = (at - (at < 0 ? kStride - 1 : 0)) / kStride;
-      const int64_t count = (taps_ - (at - last * kStride) + kStride - 1) / kStride;
-      return {last - count + 1, count};
-    }
-    return {origin_ + x * kStride + i * n - (i == kStride - 1 ? kStride - 1 : 0), taps_};
+  bool wants_scan(const Term& term) const {
+    return term.taps >= kLeastScannedTaps && term.step * size_ >= kLeastScannedBytes;
   }
 
-  bool inside(int64_t x) const {
-    for (int i = 0; i < kStride; ++i) {
-      const Loads l = loads(x, i);
-      if (l.count && (l.first < 0 || l.first + (l.count - 1) * gap_ + n > sources_)) return false;
-    }
-    return true;
+  void add_taps(const Term& term, Sweep& sweep) const {
+    assert(sweep.taps + term.taps <= kMostTaps);
+    if (sweep.taps == 0) sweep.src = term.at;
+    const int64_t first =
+        reinterpret_cast<uintptr_t>(term.at) - reinterpret_cast<uintptr_t>(sweep.src);
+    for (int64_t j = 0; j < term.taps; ++j)
+      sweep.offsets[sweep.taps++] = first + j * term.step * size_;
   }
 
-  template <class Put>
-  JAXPOOL_INLINE void finish(V (&sums)[kStride], int64_t x, Put put) const {
-    if constexpr (kSpread) {
-      unroll<kStride>([&](auto i) JAXPOOL_LAMBDA {
-        put(x + i * n, select<Interleave<n, kStride, i>>(sums) * scale_);
-      });
-    } else {
-      const V sum = select<Decimate<n, kStride>>(sums);
-      put(x, scales_ ? sum * load<n>(scales_ + x) : sum * scale_);
-    }
+  // Sums the sweep's taps into a new buffer, which can be read `slack` elements further.
+  const char* make_level(Sweep& sweep, int64_t length, int64_t slack) {
+    sweep.dst = take(flat(length) + slack);
+    sweep.src_type = sweep.dst_type = block_.src_type;
+    sweep.prefetching = {0, 0, block_.prefetching.next_tile};
+    sweep.weighted = false;
+    sweep.rows = {1, 0, 0};
+    sweep.lanes = flat(length);
+    sweep.scaling = {false, 1, nullptr, nullptr};
+    sweep.place_count = sweep.copies = 1;
+    sum_taps(sweep);
+    return sweep.dst;
   }
 
-  JAXPOOL_INLINE void along_rows(const Pass& pass, int64_t begin, int64_t end,
-                                 Prefetcher& prefetcher) const {
-    Loads first[kStride];
-    unroll<kStride>([&](auto i) JAXPOOL_LAMBDA { first[i] = loads(begin, i); });
-    const int64_t last = (end - begin) / kResults - kGroup;
-    for_each_row<Src, Dst>(pass, [&](const Src* src, Dst* dst) JAXPOOL_LAMBDA {
-      for (int64_t next = 0; next < last + kGroup; next += kGroup) {
-        const int64_t block = min(next, last);
-        V sums[kGroup][kStride] = {};
-        unroll<kStride>([&](auto i) JAXPOOL_LAMBDA {
-          int64_t at = first[i].first + block * kSources;
-          for (int64_t t = first[i].count; t > 0; --t, at += gap_) {
-            const Src* from = src + at;
-            if (weights_) {
-              unroll<kGroup>([&](auto g) JAXPOOL_LAMBDA {
-                sums[g][i] += load<n>(from + g * kSources) * load<n>(weights_ + at + g * kSources);
-              });
-            } else {
-              unroll<kGroup>([&](auto g)
-                                 JAXPOOL_LAMBDA { sums[g][i] += load<n>(from + g * kSources); });
-            }
+  // Seen as lines of `step` lanes, the row has windows of whole lines. The last reads into the
+  // slack.
+  const char* scan_lines(const Term& term, int64_t length) {
+    const int64_t lines = (flat(length) + term.step - 1) / term.step;
+    Block level{term.at,
+                take(lines * term.step),
+                block_.src_type,
+                block_.src_type,
+                block_.prefetching,
+                {1, 0, 0},
+                term.step,
+                term.step,
+                term.step,
+                block_.rows,
+                {false, 1, nullptr, nullptr}};
+    Span* spans = static_cast<Span*>(scratch_.take(lines * sizeof(Span)));
+    for (int64_t i = 0; i < lines; ++i) spans[i] = {i, term.taps, i, 1, 1};
+    scan(level, {spans, lines, nullptr, 0, lines + term.taps - 1, lines, 1, 1, nullptr, 1},
+         scratch_);
+    return static_cast<const char*>(level.dst);
+  }
+
+  // Lists taps that make `length` elements of `term`, and makes the levels that they read.
+  void split(Term term, int64_t length, Sweep& sweep) {
+    sweep.taps = 0;
+    for (bool has_slack = false; term.taps > kMostDirectTaps; has_slack = true) {
+      if (wants_scan(term) && has_slack) return add_taps({scan_lines(term, length), 1, 0}, sweep);
+      int64_t radix = 1;
+      while (!wants_scan(term) && radix < kMostRadix && (radix + 1) * (radix + 1) <= term.taps)
+        ++radix;
+      Term sums{nullptr, term.taps / radix, term.step * radix};
+      add_taps({term.at + sums.taps * sums.step * size_, term.taps % radix, term.step}, sweep);
+      Sweep level;
+      level.taps = 0;
+      add_taps({term.at, radix, term.step}, level);
+      sums.at =
+          make_level(level, length + (sums.taps - 1) * sums.step, wants_scan(sums) ? sums.step : 0);
+      term = sums;
+    }
+    add_taps(term, sweep);
+  }
+
+  void move_cells(const char* from, char* to, Loop rows, Loop cells) const {
+    const auto move = [&](auto element) JAXPOOL_LAMBDA {
+      using S = decltype(element);
+      for (int64_t row = 0; row < rows.count; ++row) {
+        along_lanes<S>(block_.lanes, [&](auto strip, int64_t lane) JAXPOOL_LAMBDA {
+          const S* src = reinterpret_cast<const S*>(from) + row * rows.src_pitch + lane;
+          S* dst = reinterpret_cast<S*>(to) + row * rows.dst_pitch + lane;
+          for (int64_t i = 0; i < cells.count; ++i) {
+            Sums<S, decltype(strip)>::from(src + i * cells.src_pitch).to(dst + i * cells.dst_pitch);
           }
         });
-        unroll<kGroup>([&](auto g) JAXPOOL_LAMBDA {
-          finish(sums[g], begin + (block + g) * kResults,
-                 [&](int64_t x, V v) JAXPOOL_LAMBDA { store<n>(dst + x, v); });
-        });
-        prefetcher.advance(kGroup * (kStride + taps_ * kSources / n));
       }
-    });
-  }
-
-  // The block at x in every row. Its loads reach up to a vector outside the row, and are masked.
-  JAXPOOL_INLINE void down_column(const Pass& pass, int64_t x, Prefetcher& prefetcher) const {
-    struct Tap {
-      Mask<V> mask;
-      V weight;
-      int64_t at;
-    } taps[kStride][kSlideTaps];
-    int counts[kStride] = {};
-    for (int i = 0; i < kStride; ++i) {
-      const Loads l = loads(x, i);
-      for (int64_t t = 0, at = l.first; t < l.count; ++t, at += gap_) {
-        if (at <= -n || at >= sources_) continue;
-        const V weight = weights_ ? load<n>(weights_ + at) : V{} + 1;
-        const Mask<V> mask = lane_mask<V>(-at, sources_ - at);
-        taps[i][counts[i]++] = {mask, keep(weight, mask), at};
-      }
-    }
-
-    const int64_t rows = pass.rows;
-    const int64_t src_pitch = rows < kGroup ? 0 : pass.src_row_pitch;
-    const int64_t dst_pitch = rows < kGroup ? 0 : pass.dst_row_pitch;
-    const auto put = [&](Dst* dst, int64_t at, V v) JAXPOOL_LAMBDA {
-      if (results_ >= kResults) return store<n>(dst + at, v);
-      if (at < results_) store_some(dst + at, v, results_ - at);
     };
-    for (int64_t next = 0; next < rows; next += rows < kGroup ? 1 : kGroup) {
-      const int64_t row = rows < kGroup ? next : min(next, rows - kGroup);
-      const Src* src = static_cast<const Src*>(pass.src) + row * pass.src_row_pitch;
-      Dst* dst = static_cast<Dst*>(pass.dst) + row * pass.dst_row_pitch;
-      V sums[kGroup][kStride] = {};
-      unroll<kStride>([&](auto i) JAXPOOL_LAMBDA {
-        for (const Tap* tap = taps[i]; tap != taps[i] + counts[i]; ++tap) {
-          unroll<kGroup>([&](auto g) JAXPOOL_LAMBDA {
-            sums[g][i] += keep(load<n>(src + tap->at + g * src_pitch), tap->mask) * tap->weight;
-          });
-        }
-      });
-      unroll<kGroup>([&](auto g) JAXPOOL_LAMBDA {
-        finish(sums[g], x,
-               [&](int64_t at, V v) JAXPOOL_LAMBDA { put(dst + g * dst_pitch, at, v); });
-      });
-      prefetcher.advance(kGroup * (kStride + taps_ * kSources / n));
-    }
+    size_ == sizeof(double) ? move(double{}) : move(float{});
   }
 
-  int64_t sources_, results_, taps_, gap_, origin_;
-  const S *weights_, *scales_;
-  S scale_;
-};
-
-template <class Src, class Dst>
-struct Slide {
-  static constexpr int n = kWidth<Sum<Src>>;
-
-  template <int kStride, bool kSpread>
-  static __attribute__((noinline)) void blocks(const Pass& pass) {
-    Blocks<Src, Dst, kStride, kSpread>(pass).run(pass);
-  }
-
-  template <int kStride = 1>
-  static void by_stride(const Pass& pass) {
-    if constexpr (kStride < kSlideStrides && kStride < n) {
-      if (pass.sweep.stride > kStride) return by_stride<kStride + 1>(pass);
-    }
-    pass.sweep.backward ? blocks<kStride, (kStride > 1)>(pass) : blocks<kStride, false>(pass);
-  }
-
-  // At the very ends of the operand even a masked load could fault, so those rows are copied.
-  static void run(const Pass& pass) {
-    const int64_t sources = pass.sweep.sources * pass.lanes;
-    const Src* const src = static_cast<const Src*>(pass.src);
-    const auto safe = [&](int64_t row) {
-      const Src* begin = src + row * pass.src_row_pitch;
-      return sources == 0 || (begin - static_cast<const Src*>(pass.readable_begin) >= n &&
-                              static_cast<const Src*>(pass.readable_end) - begin >= sources + n);
-    };
-    if (safe(0) && safe(pass.rows - 1)) return by_stride(pass);
-    Pass part = pass;
-    for (int64_t row = 0; row < pass.rows; row += part.rows) {
-      part.src = src + row * pass.src_row_pitch;
-      part.dst = static_cast<Dst*>(pass.dst) + row * pass.dst_row_pitch;
-      if (safe(row)) {
-        for (part.rows = pass.rows - row; !safe(row + part.rows - 1);) --part.rows;
-      } else {
-        part.rows = 1;
-        part.src = __builtin_memcpy(static_cast<char*>(pass.scratch) + kSlack, part.src,
-                                    sources * sizeof(Src));
-      }
-      by_stride(part);
-    }
-  }
+  const Block& block_;
+  Scratch scratch_;
+  int64_t size_, rows_, pitch_ = 0;
 };
 
 }  // namespace
 
-Kernel slide(DType src, DType dst) { return for_types<Slide>(src, dst); }
+void slide(const Block& block, const Grid& grid, Scratch scratch) {
+  assert(block.src_type == sum_type(block.src_type));
+  assert(block.src_pitch == block.lanes && block.dst_pitch == block.lanes);
+  const Loop& planes = block.planes;
+  const bool is_direct = grid.stride == 1 && grid.window <= kMostDirectTaps;
+  const int64_t size = size_of(block.src_type), length = grid.results * block.lanes;
+  const int64_t row_bytes = max(planes.src_pitch, length) * size;
+  const int64_t most_rows = is_direct ? planes.count : max(kLevelBytes / row_bytes, 1);
+
+  Sweep sweep;
+  sweep.src_type = block.src_type, sweep.dst_type = block.dst_type;
+  sweep.prefetching = block.prefetching;
+  sweep.lanes = length;
+  sweep.scaling = block.scaling;
+  sweep.weighted = false;
+  sweep.places = &kNoOffset;
+  sweep.place_count = sweep.copies = 1;
+  for (int64_t row = 0; row < planes.count; row += most_rows) {
+    sweep.rows = {min(most_rows, planes.count - row), 0, planes.dst_pitch};
+    sweep.dst = static_cast<char*>(block.dst) + row * planes.dst_pitch * size_of(block.dst_type);
+    if (block.scaling.planes) sweep.scaling.planes = block.scaling.planes + row;
+    const char* src = static_cast<const char*>(block.src) + row * planes.src_pitch * size;
+    Levels(block, scratch, sweep.rows.count).prepare(src, grid, sweep);
+    sum_taps(sweep);
+  }
+}
 
 }  // namespace jaxpool::cpu::JAXPOOL_ISA

@@ -1,117 +1,129 @@
-// Covers a pass's lanes with vectors, never touching memory beyond them.
+// Strips: the few registers of a block that a kernel sums side by side.
 #pragma once
 
-#include "cpu/kernels/memory.h"
-#include "cpu/pass.h"
+#include <cassert>
+
+#include "cpu/kernel.h"
+#include "cpu/kernels/prefetch.h"
+#include "cpu/simd/memory.h"
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
 
-// U vectors of N lanes side by side. The last lies at `last`, so it may overlap its neighbour.
-template <class S, int N, int U>
+// Calls Run<Src, Dst>::run(block, ...) for the block's types. Sums are one of them, or they agree.
+template <template <class, class> class Run, class Typed, class... Arguments>
+JAXPOOL_INLINE auto with_types(const Typed& block, const Arguments&... arguments) {
+  const DType src = block.src_type, dst = block.dst_type;
+  if (src == DType::kF64) return Run<double, double>::run(block, arguments...);
+  if (src == DType::kF32 && dst == src) return Run<float, float>::run(block, arguments...);
+  const auto with_half = [&](auto half) JAXPOOL_LAMBDA {
+    using Half = decltype(half);
+    if (src == DType::kF32) return Run<float, Half>::run(block, arguments...);
+    if (dst == DType::kF32) return Run<Half, float>::run(block, arguments...);
+    return Run<Half, Half>::run(block, arguments...);
+  };
+  return src == DType::kBF16 || dst == DType::kBF16 ? with_half(BF16{}) : with_half(F16{});
+}
+
+// U neighbouring registers of N lanes each.
+template <int N_, int U_>
 struct Strip {
-  static constexpr int kVectors = U, kLanes = N;
-  Reg<S, N> v[U] = {};
-
-  template <class T>
-  static JAXPOOL_INLINE Strip at(const T* from, int64_t last) {
-    Strip strip;
-    unroll<U>([&](auto u) JAXPOOL_LAMBDA { strip.v[u] = load<N>(from + offset(u, last)); });
-    return strip;
-  }
-
-  template <class T>
-  JAXPOOL_INLINE void put(T* to, int64_t last) const {
-    if constexpr (N == kWidth<S> && U % 2 == 0 && sizeof(T) == 2) {
-      if (last == (U - 1) * N) {
-        return unroll<U / 2>(
-            [&](auto u) JAXPOOL_LAMBDA { store_pair(to + 2 * u * N, v[2 * u], v[2 * u + 1]); });
-      }
-    }
-    unroll<U>([&](auto u) JAXPOOL_LAMBDA { store<N>(to + offset(u, last), v[u]); });
-  }
-
-  JAXPOOL_INLINE Strip operator+(const Strip& other) const {
-    Strip strip;
-    unroll<U>([&](auto u) JAXPOOL_LAMBDA { strip.v[u] = v[u] + other.v[u]; });
-    return strip;
-  }
-
-  JAXPOOL_INLINE Strip operator*(S factor) const {
-    Strip strip;
-    unroll<U>([&](auto u) JAXPOOL_LAMBDA { strip.v[u] = v[u] * factor; });
-    return strip;
-  }
-
-  JAXPOOL_INLINE Strip operator*(const Strip& other) const {
-    Strip strip;
-    unroll<U>([&](auto u) JAXPOOL_LAMBDA { strip.v[u] = v[u] * other.v[u]; });
-    return strip;
-  }
-
- private:
-  static JAXPOOL_INLINE int64_t offset(int u, int64_t last) {
-    return u == 0 ? 0 : u == U - 1 ? last : u * N;
-  }
+  static constexpr int N = N_, U = U_;
 };
 
-// Calls f(strip, last), where the type of `strip` is the smallest that covers `lanes`. They number
-// at most U full vectors.
-template <class S, int U, int N = kWidth<S>, class F>
-JAXPOOL_INLINE void with_strip(int64_t lanes, F f) {
-  if constexpr (U > 1) {
-    if (lanes <= (U - 1) * N) return with_strip<S, U - 1, N>(lanes, f);
-  } else if constexpr (N > 1) {
-    if (lanes < N) return with_strip<S, (N > 2 ? 2 : 1), N / 2>(lanes, f);
-  }
-  f(Strip<S, N, U>{}, lanes - N);
-}
-
-// Calls f(strip, offset, last) for strips that cover any number of lanes.
-template <class S, int U = kStrip, class F>
-JAXPOOL_INLINE void for_each_strip(int64_t lanes, F f) {
-  constexpr int n = kWidth<S>;
-  int64_t at = 0;
-  for (; at + U * n <= lanes; at += U * n) f(Strip<S, n, U>{}, at, (U - 1) * n);
-  if (at == lanes) return;
-  at = max(min(at, lanes - n), 0);
-  with_strip<S, U>(lanes - at,
-                   [&](auto strip, int64_t last) JAXPOOL_LAMBDA { f(strip, at, last); });
-}
-
-// A sum of any number of strips. Every kLongestChain terms move on into double precision, so its
-// error does not grow with their number.
-template <class StripType>
-class LongSum;
-
-template <class S, int N, int U>
-class LongSum<Strip<S, N, U>> {
- public:
-  using Value = Strip<S, N, U>;
-  using Wide = Vec<double, kLanes<Reg<S, N>>>;
-  struct Totals {
-    Wide v[U];
+// Covers `lanes` with strips. The last one overlaps its neighbour rather than leave the row.
+template <class S, class F>
+JAXPOOL_INLINE void along_lanes(int64_t lanes, F f) {
+  constexpr int W = kWidth<S>;
+  const auto cover = [&](auto strip, int64_t lane) JAXPOOL_LAMBDA {
+    constexpr int n = strip.N * strip.U;
+    for (; lane < lanes; lane += n) f(strip, min(lane, lanes - n));
   };
+  if (lanes >= 2 * W) {
+    int64_t lane = 0;
+    for (; lane + 4 * W <= lanes; lane += 4 * W) f(Strip<W, 4>{}, lane);
+    cover(Strip<W, 2>{}, lane);
+  } else if (lanes >= W) {
+    cover(Strip<W, 1>{}, 0);
+  } else if (lanes >= kQuad<S>) {
+    cover(Strip<kQuad<S>, 1>{}, 0);
+  } else {
+    cover(Strip<1, 1>{}, 0);
+  }
+}
 
-  // The totals lie outside, so that the rest can stay in registers.
-  JAXPOOL_INLINE explicit LongSum(Totals& totals) : totals_(totals) {}
+// A block's `Scaling`, in the type of the sums.
+template <class S>
+struct Factors {
+  bool divides;
+  S all;
+  const double* planes;
+  const S* lanes;
 
-  JAXPOOL_INLINE void add(const Value& term) {
-    recent_ = recent_ + term;
-    if (__builtin_expect(++terms_ % kLongestChain != 0, 1)) return;
-    unroll<U>([&](auto u) JAXPOOL_LAMBDA {
-      const Wide recent = __builtin_convertvector(recent_.v[u], Wide);
-      totals_.v[u] = terms_ == kLongestChain ? recent : totals_.v[u] + recent;
-      settled_.v[u] = __builtin_convertvector(totals_.v[u], Reg<S, N>);
-    });
-    recent_ = {};
+  JAXPOOL_INLINE explicit Factors(const Scaling& scaling)
+      : divides(scaling.divides),
+        all(scaling.all),
+        planes(scaling.planes),
+        lanes(static_cast<const S*>(scaling.lanes)) {}
+
+  JAXPOOL_INLINE S of_plane(int64_t plane) const { return planes ? all * S(planes[plane]) : all; }
+};
+
+// The sums of a strip of Src. Where it is cheaper, pairs of registers hold even and odd lanes.
+template <class Src, class St>
+struct Sums {
+  using S = Sum<Src>;
+  static constexpr int N = St::N, U = St::U;
+  static constexpr bool kSplit = std::is_same_v<Src, BF16> && U % 2 == 0;
+  using V = Reg<S, N>;
+
+  V v[U];
+
+  template <class F>
+  JAXPOOL_INLINE static Sums of(F f) {
+    Sums sums;
+    unroll<U>([&](auto i) JAXPOOL_LAMBDA { sums.v[i] = f(i); });
+    return sums;
   }
 
-  JAXPOOL_INLINE Value value() const { return settled_ + recent_; }
+  JAXPOOL_INLINE static Sums filled(S x) {
+    return of([&](int) JAXPOOL_LAMBDA { return broadcast<V>(x); });
+  }
 
- private:
-  Value recent_, settled_;
-  Totals& totals_;
-  uint64_t terms_ = 0;
+  template <class T>
+  JAXPOOL_INLINE static Sums from(const T* src) {
+    if constexpr (kSplit) {
+      Sums sums;
+      unroll<U / 2>([&](auto i) JAXPOOL_LAMBDA {
+        load_split<N>(src + 2 * N * i, sums.v[2 * i], sums.v[2 * i + 1]);
+      });
+      return sums;
+    } else {
+      return of([&](int i) JAXPOOL_LAMBDA { return load<N>(src + N * i); });
+    }
+  }
+
+  template <class Dst>
+  JAXPOOL_INLINE void to(Dst* dst) const {
+    if constexpr (U == 1) store<N>(dst, v[0]);
+    unroll<U / 2>([&](auto i) JAXPOOL_LAMBDA {
+      if constexpr (kSplit) return store_split<N>(dst + 2 * N * i, v[2 * i], v[2 * i + 1]);
+      if constexpr (U > 1) store_two<N>(dst + 2 * N * i, v[2 * i], v[2 * i + 1]);
+    });
+  }
+
+  JAXPOOL_INLINE Sums operator+(const Sums& other) const {
+    return of([&](int i) JAXPOOL_LAMBDA { return v[i] + other.v[i]; });
+  }
+  JAXPOOL_INLINE void operator+=(const Sums& other) {
+    unroll<U>([&](auto i) JAXPOOL_LAMBDA { v[i] += other.v[i]; });
+  }
+  JAXPOOL_INLINE Sums operator*(S weight) const {
+    return of([&](int i) JAXPOOL_LAMBDA { return v[i] * weight; });
+  }
+  JAXPOOL_INLINE Sums scaled(const Sums& factors, bool divides) const {
+    if (divides) return of([&](int i) JAXPOOL_LAMBDA { return v[i] / factors.v[i]; });
+    return of([&](int i) JAXPOOL_LAMBDA { return v[i] * factors.v[i]; });
+  }
 };
 
 }  // namespace jaxpool::cpu::JAXPOOL_ISA

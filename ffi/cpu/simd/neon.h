@@ -1,0 +1,18 @@
+// What NEON does better than portable.h.
+#pragma once
+
+#include <arm_neon.h>
+
+#include "cpu/simd/vector.h"
+
+namespace jaxpool::cpu::JAXPOOL_ISA {
+
+JAXPOOL_INLINE Vec<float, 4> from_float16(Vec<float, 4>, Vec<uint16_t, 8> halves) {
+  return vcvt_f32_f16(vget_low_f16((float16x8_t)halves));
+}
+
+JAXPOOL_INLINE Vec<uint16_t, 8> to_float16(Vec<float, 4> v) {
+  return (Vec<uint16_t, 8>)vcombine_f16(vcvt_f16_f32(v), float16x4_t{});
+}
+
+}  // namespace jaxpool::cpu::JAXPOOL_ISA
