@@ -22,6 +22,8 @@ from jaxpool._geometry import (
     at_most,
     ceil_div,
     is_static,
+    max_size,
+    min_size,
 )
 
 Array = jax.Array | NDArray[Any]
@@ -36,6 +38,8 @@ _PADDING_NAMES = ("VALID", "SAME", "SAME_LOWER", "CAUSAL")
 
 
 def is_sequence(value: object) -> bool:
+    if isinstance(value, int | tuple | list):  # the usual cases, quickly
+        return not isinstance(value, int)
     if hasattr(value, "ndim"):  # an array of any library
         return bool(value.ndim)
     return isinstance(value, Sequence) and not isinstance(value, str | bytes)
@@ -64,7 +68,7 @@ class Arguments:
 
     def integer(self, name: str, value: object, entry: object, minimum: int | None = None) -> int:
         """`entry`, a part of the argument `value`, as an int."""
-        number = self._static(name, value, entry)
+        number = entry if type(entry) is int else self._static(name, value, entry)
         if isinstance(number, bool) or not isinstance(number, int):
             self.refuse(name, value, f"has {entry!r} where an integer belongs", TypeError)
         if minimum is not None and number < minimum:
@@ -73,7 +77,7 @@ class Arguments:
 
     def size(self, name: str, value: object, entry: object, minimum: int | None = None) -> Size:
         """Like `integer`, but `entry` may be symbolic."""
-        if is_static(entry):
+        if type(entry) is int or is_static(entry):
             return self.integer(name, value, entry, minimum)
         return entry
 
@@ -92,7 +96,7 @@ class Arguments:
         return [self.size(name, value, v, minimum) for v in self.per_axis(name, value, rank)]
 
     def flag(self, name: str, value: object) -> bool:
-        flag = self._static(name, value, value)
+        flag = value if type(value) is bool else self._static(name, value, value)
         if not isinstance(flag, int) or flag not in (0, 1):
             self.refuse(name, value, "must be True or False", TypeError)
         return bool(flag)
@@ -191,7 +195,7 @@ def _named_padding(name: str, axis: FixedAxis) -> tuple[Size, Size]:
     if name == "CAUSAL":
         return axis.extent - 1, 0
     span = (ceil_div(axis.size, axis.stride) - 1) * axis.stride + axis.extent
-    total = jax.core.max_dim(span - axis.size, 0)
+    total = max_size(span - axis.size, 0)
     low = total // 2 if name == "SAME" else total - total // 2
     return low, total - low
 
@@ -200,9 +204,9 @@ def _count_windows(axis: FixedAxis, ceil_mode: bool) -> Size:
     room = axis.size + axis.pad_low + axis.pad_high - axis.extent
     windows = room // axis.stride + 1
     if ceil_mode:
-        starts = jax.core.max_dim(ceil_div(axis.size + axis.pad_low, axis.stride), windows)
-        windows = jax.core.min_dim(ceil_div(room, axis.stride) + 1, starts)
-    return jax.core.max_dim(windows, 0)
+        starts = max_size(ceil_div(axis.size + axis.pad_low, axis.stride), windows)
+        windows = min_size(ceil_div(room, axis.stride) + 1, starts)
+    return max_size(windows, 0)
 
 
 @functools.lru_cache(1024)  # eager calls come here every time

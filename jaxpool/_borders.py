@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxpool._geometry import FixedAxis, PadMode, Pooling, Size, at_most, ceil_div
+from jaxpool._geometry import FixedAxis, PadMode, Pooling, Size, at_most, ceil_div, max_size
 from jaxpool._slicing import cut, repeat, replaced, unfold
 
 Pool = Callable[[jax.Array, Pooling], jax.Array]
@@ -31,7 +31,7 @@ def _border(x: jax.Array, position: int, width: Size, mode: PadMode, *, low: boo
         )
     period = x
     if mode != "wrap":
-        mirrored = cut(x, position, skipped, jax.core.max_dim(size - 2 * skipped, 0))
+        mirrored = cut(x, position, skipped, max_size(size - 2 * skipped, 0))
         period = jnp.concatenate([x, jnp.flip(mirrored, position)], position)
     length = period.shape[position]
     copies = ceil_div(width, length) + 1
@@ -43,7 +43,7 @@ def _border(x: jax.Array, position: int, width: Size, mode: PadMode, *, low: boo
 def pool_padded(pool: Pool, x: jax.Array, pooling: Pooling) -> jax.Array:
     """Writes out the borders of the whole array. XLA can fuse that into its own pooling."""
     for position, axis in bordered_axes(pooling).items():
-        low, high = (jax.core.max_dim(pad, 0) for pad in (axis.pad_low, axis.pad_high))
+        low, high = (max_size(pad, 0) for pad in (axis.pad_low, axis.pad_high))
         before = _border(x, position, low, axis.pad_mode, low=True)
         after = _border(x, position, high, axis.pad_mode, low=False)
         x = jnp.concatenate([before, x, after], position)

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxpool._geometry import FixedAxis, Size, ceil_div, is_static
+from jaxpool._geometry import FixedAxis, Size, ceil_div, is_static, max_size
 from jaxpool._slicing import along, cut, every, fold, indices, repeat, replaced, unfold
 
 _BLOCK = 16  # the most taps that `sums` leaves to one reduce_window
@@ -52,7 +52,7 @@ def is_disjoint(axis: FixedAxis) -> bool:
 
 
 def _cropped(x: jax.Array, position: int, axis: FixedAxis) -> jax.Array:
-    return cut(x, position, 0, jax.core.max_dim(axis.data_end, 0))
+    return cut(x, position, 0, max_size(axis.data_end, 0))
 
 
 def _uncropped(x: jax.Array, position: int, axis: FixedAxis) -> jax.Array:

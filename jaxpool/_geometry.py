@@ -11,12 +11,21 @@ PadMode = Literal["constant", "edge", "reflect", "symmetric", "wrap"]
 
 
 def is_static(*sizes: Size) -> bool:
-    return all(type(size) is int or not jax.export.is_symbolic_dim(size) for size in sizes)
+    return {*map(type, sizes)} <= {int} or not any(map(jax.export.is_symbolic_dim, sizes))
+
+
+# JAX's own take microseconds on plain integers, which eager calls would pay many times.
+def max_size(a: Size, b: Size) -> Size:
+    return max(a, b) if type(a) is type(b) is int else jax.core.max_dim(a, b)
+
+
+def min_size(a: Size, b: Size) -> Size:
+    return min(a, b) if type(a) is type(b) is int else jax.core.min_dim(a, b)
 
 
 def at_most(a: Size, b: Size) -> bool:
     """Whether a <= b, whatever values the symbols take."""
-    return bool(jax.core.max_dim(a, b) == b)
+    return bool(max_size(a, b) == b)
 
 
 def ceil_div(a: Size, b: Size) -> Size:
@@ -52,7 +61,7 @@ class FixedAxis:
     @property
     def data_end(self) -> Size:
         """Cells from here on are cropped."""
-        return self.size + jax.core.min_dim(self.pad_high, 0)
+        return self.size + min_size(self.pad_high, 0)
 
     @property
     def is_static(self) -> bool:
@@ -78,12 +87,12 @@ class FixedAxis:
         """How far the first and the last window stick out of the counted range."""
         begin, end = self.counted_range(count_include_pad)
         low, high = begin + self.pad_low, self.span - self.pad_low - end
-        return jax.core.max_dim(low, 0), jax.core.max_dim(high, 0)
+        return max_size(low, 0), max_size(high, 0)
 
     def without_padding(self) -> Self:
         """The same windows, over an array that holds just the positions that they span."""
         # A symbolic number of windows may be 0, which must not make the size negative.
-        size = self.windows * self.stride + jax.core.max_dim(self.extent - self.stride, 0)
+        size = self.windows * self.stride + max_size(self.extent - self.stride, 0)
         size = self.span if self.is_static else size
         return type(self)(size, self.windows, self.window, self.stride, self.dilation)
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 
 from jaxpool import _adaptive_sums, _divisors, _fixed_sums
 from jaxpool._dtypes import widen
@@ -69,6 +70,8 @@ def forward(x: jax.Array, pooling: Pooling, *, exact: bool) -> jax.Array:
 
 def backward(g: jax.Array, pooling: Pooling) -> jax.Array:
     y = _divisors.divide(widen(g), pooling, exact=False)
+    if all(axis.is_global for axis in pooling.axes):  # rounds the means, not their many copies
+        return jnp.broadcast_to(y.astype(g.dtype), pooling.result_shape(g.shape, backward=True))
     for step in reversed(_steps(pooling)):
         y = step.spread(y)
     return y.astype(g.dtype)

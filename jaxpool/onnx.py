@@ -5,10 +5,10 @@ Arrays have the shape (batch, channels, *pooled). ONNX itself is not needed.
 
 import jax
 import jax.numpy as jnp
-from jax.core import max_dim, min_dim
 
 from jaxpool import _api
 from jaxpool._arguments import Arguments, Array, Ints
+from jaxpool._geometry import max_size, min_size
 
 __all__ = ["average_pool", "global_average_pool"]
 
@@ -27,7 +27,7 @@ def _same_padding(auto_pad: str, size: int, extent: int, stride: int) -> tuple[i
     if auto_pad == "SAME_LOWER":
         low = (total + 1) // 2
     else:  # half, rounded toward zero
-        low = max_dim(total, 0) // 2 - max_dim(-total, 0) // 2
+        low = max_size(total, 0) // 2 - max_size(-total, 0) // 2
     return low, total - low
 
 
@@ -74,7 +74,7 @@ def average_pool(
             low, high = _same_padding(auto_pad, size, extent, stride)
         reach = high  # how far past the last cell a window may end
         if ceil:  # ONNX drops the windows that would start in the end padding
-            high, reach = min_dim(high, extent - 1), min_dim(high + stride - 1, extent - 1)
+            high, reach = min_size(high, extent - 1), min_size(high + stride - 1, extent - 1)
         padding.append((low, high))
         windows.append((low + size + reach - extent) // stride + 1)
     if 0 in windows and all(jax.export.is_symbolic_dim(n) or n >= 0 for n in windows):

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 
 from jaxpool import _api
 from jaxpool._arguments import Arguments, Array, Ints, OptionalInts, is_sequence
+from jaxpool._geometry import max_size
 
 __all__ = [
     "adaptive_avg_pool1d",
@@ -32,7 +33,7 @@ def _pooled_axes(check: Arguments, input: Array, rank: int) -> tuple[int, ...]:
 
 def _exceeds(a: int, b: int) -> bool:
     """Whether a > b. Symbolic sizes for which that is open get the benefit of the doubt."""
-    return jax.core.max_dim(a - b, 1) == a - b
+    return max_size(a - b, 1) == a - b
 
 
 def _avg_pool(

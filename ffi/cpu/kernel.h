@@ -126,14 +126,15 @@ struct Shape {
 
 struct Kernel {
   enum Trait {
-    kPoolsRows = 1,     // takes any `Rows`, or with a `Grid` those of tiled axes
-    kReadsHalves = 2,   // takes a `Grid` in half precision
-    kSharesSums = 4,    // costs a window's length for each tile, however few its results
-    kWantsPlanes = 8,   // needs several vectors' worth of planes
-    kGoesLast = 16,     // is as cheap as an outer axis, and would need a copy to go first
-    kTakesRuns = 32,    // reads `Table::runs`
-    kReadsBuffer = 64,  // reads only sums, and up to a vector past them
-    kCopiesRows = 128,  // takes `Rows` with one source
+    kPoolsRows = 1,          // takes any `Rows`, or with a `Grid` those of tiled axes
+    kReadsHalves = 2,        // takes a `Grid` in half precision
+    kSharesSums = 4,         // costs a window's length for each tile, however few its results
+    kWantsPlanes = 8,        // needs several vectors' worth of planes
+    kGoesLast = 16,          // is as cheap as an outer axis, and would need a copy to go first
+    kTakesRuns = 32,         // reads `Table::runs`
+    kReadsBuffer = 64,       // reads only sums, and up to a vector past them
+    kCopiesRows = 128,       // takes `Rows` with one source
+    kWantsFourPlanes = 256,  // goes through its spans once for every four planes
   };
 
   const char* name;

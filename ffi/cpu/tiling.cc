@@ -100,13 +100,14 @@ class Tiler {
   bool has_enough_planes() const {
     for (size_t s = 0; s < plan_.steps.size(); ++s) {
       const Step& step = plan_.steps[s];
-      if (!(step.kernel->traits & Kernel::kWantsPlanes)) continue;
+      const int64_t wanted = wanted_planes(step);
+      if (wanted == 1) continue;
       if (volume(s, rank_) * kMinorShare < volume(0, rank_)) continue;
       double all = 1;
       for (int d = 0; d < step.begin; ++d) {
         all *= step_of(d) < s ? results(d) : problem_.sources(problem_.axes[d]);
       }
-      return volume(s, step.begin) >= std::min<double>(all, wanted_planes());
+      return volume(s, step.begin) >= std::min<double>(all, wanted);
     }
     return true;
   }
@@ -117,7 +118,12 @@ class Tiler {
     return ceil_div(kLeastLanes, problem_.axes.back().size);
   }
 
-  int64_t wanted_planes() const {
+  int64_t wanted_planes(const Step& step) const {
+    const int traits = step.kernel->traits;
+    if (traits & Kernel::kWantsFourPlanes) {
+      return problem_.axes[step.begin].windows >= kLeastLanes ? 4 : 1;
+    }
+    if (!(traits & Kernel::kWantsPlanes)) return 1;
     return plan_.width * ceil_div(kPlaneVectors, problem_.axes.back().size);
   }
 

@@ -141,7 +141,8 @@ def test_publishing_rewrites_every_table_and_nothing_else(page):
     after = page.read_text()
     assert re.sub(marked, "", after) == re.sub(marked, "", before)
     assert [name for name, table in re.findall(marked, after) if "made-up" not in table] == [
-        "summary"
+        "summary",
+        "traffic",
     ]
     assert "| float32 (1 rows) | 2.00x |" in after and "| over 5.0x |" in after
     assert page.with_name("speedup.png").exists()

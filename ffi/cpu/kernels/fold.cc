@@ -52,6 +52,7 @@ struct Fold {
       unroll<Q>([&](auto q) JAXPOOL_LAMBDA { total += sums[q.value]; });
       src += Q * length, count -= Q * length;
     }
+    if (count >= W) return total + fold(src, 0, count, 0)[0];
     for (int64_t i = 0; i < count; ++i) total += load<1>(src + i)[0];
     return total;
   }

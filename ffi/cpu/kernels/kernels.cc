@@ -90,7 +90,7 @@ constexpr Kernel kKernels[] = {
     {"slide", has_unit_stride, 0, nullptr, slide},
     {"permute", has_few_terms, K::kReadsBuffer | K::kCopiesRows, permute, nullptr},
     {"strides", has_small_stride, K::kReadsHalves, nullptr, strides},
-    {"fold", has_long_stretches, 0, fold, nullptr},
+    {"fold", has_long_stretches, K::kWantsFourPlanes, fold, nullptr},
     {"transposed-scan", has_long_planes, K::kWantsPlanes | K::kSharesSums, transposed_scan,
      nullptr},
     {"transposed-gather", has_planes, K::kWantsPlanes | K::kTakesRuns, transposed_gather, nullptr},
