@@ -11,18 +11,19 @@ add_library(jaxpool_problem STATIC "${ffi}/problem.cc")
 target_include_directories(jaxpool_problem PUBLIC "${ffi}")
 target_compile_options(jaxpool_problem PUBLIC "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra>")
 
-set(sources axis_map isa job plan stage tiling worker)
+set(sources axis_map blocks cache isa job plan schedule tiling)
 list(TRANSFORM sources REPLACE ".+" "${ffi}/cpu/\\0.cc")
 add_library(jaxpool_cpu STATIC ${sources})
 target_link_libraries(jaxpool_cpu PUBLIC jaxpool_problem)
 
 # Compiles the kernels once more, into the namespace `isa`, with the remaining arguments as flags.
 function(jaxpool_add_instruction_set isa vector_bytes)
-  set(sources sweep fold gather kernels overlaps permute scan slide spans strides tiles transpose)
+  set(sources cascade fold gather halve kernels permute roll scan slide)
   list(TRANSFORM sources REPLACE ".+" "${ffi}/cpu/kernels/\\0.cc")
   add_library(jaxpool_${isa} OBJECT ${sources})
   target_link_libraries(jaxpool_${isa} PRIVATE jaxpool_problem)
-  target_compile_definitions(jaxpool_${isa} PRIVATE JAXPOOL_ISA=${isa} JAXPOOL_VECTOR_BYTES=${vector_bytes})
+  target_compile_definitions(jaxpool_${isa} PRIVATE JAXPOOL_ISA=${isa} JAXPOOL_NAME="${isa}"
+                             JAXPOOL_KERNELS=${isa}_kernels JAXPOOL_VECTOR_BYTES=${vector_bytes})
   # The kernels are unrolled by hand, so -O3 would only slow the build.
   target_compile_options(jaxpool_${isa} PRIVATE $<$<CONFIG:Release>:-O2> ${ARGN})
   target_sources(jaxpool_cpu PRIVATE $<TARGET_OBJECTS:jaxpool_${isa}>)
@@ -31,5 +32,7 @@ endfunction()
 jaxpool_add_instruction_set(baseline 16)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
   jaxpool_add_instruction_set(avx2 32 -mavx2 -mfma -mf16c)
-  target_compile_definitions(jaxpool_cpu PRIVATE JAXPOOL_HAS_AVX2)
+  jaxpool_add_instruction_set(avx512 64 -mfma -mf16c -mavx512f -mavx512bw -mavx512dq -mavx512vl
+                              -mavx512bf16)
+  target_compile_definitions(jaxpool_cpu PRIVATE JAXPOOL_HAS_AVX)
 endif()

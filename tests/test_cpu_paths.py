@@ -14,32 +14,32 @@ pytestmark = pytest.mark.cpu
 
 FIRST, LAST = [2, 3], [1, 2]
 
-# A case, and its steps forward and backward. A number marks a step that pools several axes.
+WIDEST = _cpu.INSTRUCTION_SET == "avx512"
+SLIDE = "slide" if WIDEST else "cascade"
+
+# A case, the most axes that one of its steps pools, and a kernel that it needs in each direction.
 PATHS = [
-    (fixed((2, 12, 12, 70), LAST, 2, 2), "gather2", "gather2"),
-    (fixed((2, 12, 13, 100), LAST, 4, 4), "gather2", "gather2"),
-    (fixed((2, 9, 9, 64), LAST, 3, 1, 1, count_include_pad=False), "gather2", "gather2"),
-    (fixed((2, 6, 6, 6, 32), [1, 2, 3], 2, 2), "gather3", "gather3"),
-    (fixed((2, 5, 56, 56), FIRST, 2, 2), "copy tiles2", "copy tiles2"),
-    (fixed((2, 3, 8, 64, 64), [2, 3, 4], 4, 4), "copy tiles3", "copy tiles3"),
-    (fixed((2, 5, 57, 57), FIRST, 2, 2, ceil_mode=True), "gather pairs", "gather pairs"),
-    (fixed((2, 5, 57, 57), FIRST, 3, 2, 1), "gather pairs", "gather pairs"),
-    (fixed((3, 40, 41, 3), LAST, 3, 1, 1), "gather slide", "gather slide"),
-    (fixed((2, 1, 50_000), [2], 5, 3), "copy strides", "copy strides"),
-    (fixed((1, 50_000, 3), [1], 700, 7, dilation=2), "copy strided-slide", "copy strided-slide"),
-    (
-        fixed((2, 1, 90, 99), FIRST, 31, 1, 15, count_include_pad=False),
-        "gather slide",
-        "gather slide",
-    ),
-    (fixed((1, 1, 4000), [2], 1501, 1, 750), "copy slide", "copy slide"),
-    (fixed((2, 300, 70), [1], 50), "scan", "scan"),
-    (fixed((2, 600, 70), [1], 100, 2, dilation=3), "scan", "scan"),
-    (fixed((2, 20, 30, 30), FIRST, 5, 5), "gather transposed-gather", "copy permute2"),
-    (fixed((2, 20, 400), [2], 100, 5), "transposed-scan", "transposed-scan"),
-    (adaptive((1, 2, 70, 70), FIRST, 50, 50), "gather permute", "copy permute gather"),
-    (adaptive((3, 30, 7, 7), FIRST, 1, 1), "fold", "fold"),
-    (adaptive((3, 7, 7, 300), LAST, 1, 1), "scan", "gather"),
+    (fixed((2, 12, 12, 70), LAST, 2, 2), 2, "gather", "gather"),
+    (fixed((2, 12, 13, 100), LAST, 4, 4), 2, "gather", "gather"),
+    (fixed((1, 8, 8, 1100), LAST, 4, 4), 2, "gather", "gather"),
+    (fixed((2, 6, 6, 6, 32), [1, 2, 3], 2, 2), 3, "gather", "gather"),
+    (fixed((1, 3000, 16), [1], 5, 3), 1, "gather", "gather"),
+    (fixed((2, 9, 9, 64), LAST, 3, 1, 1, count_include_pad=False), 2, "roll", "roll"),
+    (fixed((2, 5, 56, 56), FIRST, 2, 2), 2, "halve", "halve"),
+    (fixed((2, 3, 8, 64, 64), [2, 3, 4], 4, 4), 3, "halve", "halve"),
+    (fixed((2, 5, 30, 401), FIRST, 3, 2, 1), 1, "halve", "halve"),
+    (fixed((2, 5, 15, 15), FIRST, 2, 2, ceil_mode=True), 1, "permute", "permute"),
+    (fixed((3, 40, 41, 3), LAST, 3, 1, 1), 1, "permute", "permute"),
+    (fixed((2, 1, 50_000), [2], 3, 3), 1, "permute", "permute"),
+    (adaptive((1, 2, 70, 70), FIRST, 50, 50), 1, "permute", "permute"),
+    (fixed((2, 1, 90, 199), FIRST, 31, 1, 15, count_include_pad=False), 1, SLIDE, SLIDE),
+    (fixed((1, 1, 4000), [2], 1501, 1, 750), 1, "cascade", "cascade"),
+    (fixed((1, 50_000, 3), [1], 700, 7, dilation=2), 1, "cascade", "cascade"),
+    (fixed((2, 300, 70), [1], 50), 1, "scan", "scan"),
+    (fixed((2, 600, 70), [1], 100, 2, dilation=3), 1, "scan", "scan"),
+    (adaptive((3, 7, 7, 300), LAST, 1, 1), 1, "scan", "gather"),
+    (adaptive((3, 30, 7, 7), FIRST, 1, 1), 1, "fold", "permute"),
+    (adaptive((3, 70, 70, 3), LAST, 1, 1), 1, "fold", "permute"),
 ]
 
 
@@ -50,10 +50,11 @@ def plan(case, backward=False, dtype="float32"):
     return _cpu.describe(dtype, backward, *(shapes[::-1] if backward else shapes), attributes)
 
 
-@pytest.mark.parametrize("case, forward, backward", PATHS, ids=str)
-def test_path(case, forward, backward):
-    assert " ".join(plan(case)["steps"]) == forward
-    assert " ".join(plan(case, backward=True)["steps"]) == backward
+@pytest.mark.parametrize("case, axes, forward, backward", PATHS, ids=str)
+def test_path(case, axes, forward, backward):
+    for found, kernel in (plan(case), forward), (plan(case, backward=True), backward):
+        assert kernel in found["kernels"]
+        assert max(found["axes_by_step"]) == axes
     for dtype in DTYPES:
         check_case(case, dtype, "ffi", poison=True)
 
@@ -83,30 +84,31 @@ def test_one_item_is_shared_among_threads(case):
 )
 def test_long_strides_are_not_summed_at_every_position(case):
     for backward in False, True:
-        assert "strided-slide" not in plan(case, backward)["steps"]
-
-
-def test_tiles_are_no_shorter_than_the_halo_that_they_transpose():
-    found = plan(fixed((8, 1_000_000), [1], 2, 2, dilation=500_001))
-    assert (found["steps"], found["tiles"]) == (["transposed-gather"], 1)
+        assert "cascade" not in plan(case, backward)["kernels"]
 
 
 def test_one_mean_is_summed_in_parts():
     assert plan(adaptive((1, 1, 1000, 1000), FIRST, 1, 1))["in_parts"]
 
 
-@pytest.mark.parametrize(
-    "case, prefetches",
-    [
-        (fixed((8, 112, 112, 64), LAST, 3, 2, 1), "ahead"),
-        (fixed((8, 128, 56, 56), FIRST, 2, 2), "ahead"),
-        (fixed((8, 288, 35, 35), FIRST, 3, 1, 1), "next tile"),
-    ],
-    ids=str,
-)
-def test_prefetching(case, prefetches):
-    assert plan(case)["prefetches"] == prefetches
-    check_case(case)
+def test_calls_that_differ_in_one_attribute_do_not_share_a_plan():
+    shape, base = (2, 23, 5), {"window": 3, "stride": 4, "padding": (1, 1)}
+    changes = [
+        {},
+        {"window": 4},
+        {"padding": (2, 0)},
+        {"padding": (1, 0)},
+        {"padding": (1, -2), "ceil_mode": True},
+        {"dilation": 2},
+        {"count_include_pad": False},
+        {"divisor_override": 1},
+        {"divisor_override": 3},
+    ]
+    for change in changes * 2:
+        options = base | change
+        sizes = [options.pop(name) for name in ("window", "stride", "padding")]
+        for dtype in DTYPES:
+            check_case(fixed(shape, [1], *sizes, **options), dtype, "ffi")
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -131,8 +133,11 @@ def test_sum_past_the_range_is_infinite_in_either_layout(axes):
     assert np.isinf(fixed(x.shape, axes, 2, 2).function()(x)).all()
 
 
-def test_baseline_instruction_set(run_python, monkeypatch):
-    monkeypatch.setenv("JAXPOOL_ISA", "baseline")
+@pytest.mark.parametrize("name", ["baseline", "avx2"])
+def test_other_instruction_set(run_python, monkeypatch, name):
+    if name == "avx2" and not WIDEST:
+        pytest.skip("AVX2 is this CPU's default, or it has none")
+    monkeypatch.setenv("JAXPOOL_ISA", name)
     folder = pathlib.Path(__file__).parent
     tests = [f"{folder}/test_cpu_paths.py::test_path", f"{folder}/test_values.py"]
     printed = run_python(f"""
@@ -140,7 +145,7 @@ def test_baseline_instruction_set(run_python, monkeypatch):
         jaxpool.show_config()
         raise SystemExit(pytest.main([*{tests}, "-q", "-k", "not xla and not million"]))
     """)
-    assert "CPU instruction set: baseline" in printed
+    assert f"CPU instruction set: {name}" in printed
 
 
 def test_unknown_instruction_set(run_python, monkeypatch):

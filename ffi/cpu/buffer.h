@@ -1,37 +1,32 @@
 // Temporary memory. Each buffer is an allocation of its own, so a sanitizer sees any overrun.
 #pragma once
 
+#include <sys/mman.h>
+
 #include <cstdint>
 #include <memory>
 #include <new>
-#include <vector>
 
 namespace jaxpool::cpu {
 
-class Buffer {
- public:
-  // The contents are lost if it has to grow.
-  char* reserve(int64_t bytes) {
-    if (bytes > capacity_) {
-      data_.reset();
-      capacity_ = -1;
-      data_.reset(static_cast<char*>(operator new(bytes, kCacheLine)));
-      capacity_ = bytes;
-    }
-    return data_.get();
+// malloc maps a block this large afresh each time, and faulting it in by small pages would take
+// several times as long as the pooling.
+inline void advise_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] int64_t bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr uintptr_t kPage = 2 << 20;
+  const uintptr_t begin = (reinterpret_cast<uintptr_t>(data) + kPage - 1) / kPage * kPage;
+  if (bytes >= 32 << 20) madvise(reinterpret_cast<void*>(begin), bytes - kPage, MADV_HUGEPAGE);
+#endif
+}
+
+constexpr std::align_val_t kCacheLine{64};
+
+struct Buffer : std::unique_ptr<char, void (*)(char*)> {
+  explicit Buffer(int64_t bytes)
+      : unique_ptr(static_cast<char*>(operator new(bytes, kCacheLine)),
+                   [](char* data) { operator delete(data, kCacheLine); }) {
+    advise_huge_pages(get(), bytes);
   }
-
- private:
-  static constexpr std::align_val_t kCacheLine{64};
-  struct Release {
-    void operator()(char* data) const { operator delete(data, kCacheLine); }
-  };
-
-  std::unique_ptr<char, Release> data_;
-  int64_t capacity_ = -1;
 };
-
-// What a `Scratch` takes from.
-class Buffers : public std::vector<Buffer> {};
 
 }  // namespace jaxpool::cpu

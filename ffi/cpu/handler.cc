@@ -1,31 +1,11 @@
 #include "cpu/handler.h"
 
-#ifdef __linux__
-#include <sys/mman.h>
-#endif
-
-#include <exception>
-#include <memory>
-#include <utility>
-
 #include "binding.h"
-#include "cpu/isa.h"
+#include "cpu/cache.h"
 #include "cpu/job.h"
 
 namespace jaxpool::cpu {
 namespace {
-
-// malloc maps a block this large afresh each time, and faulting it in by small pages would take
-// several times as long as the pooling.
-void advise_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] int64_t bytes) {
-#ifdef MADV_HUGEPAGE
-  constexpr uintptr_t kHugePage = 2 << 20;
-  if (bytes < 32 << 20) return;
-  const uintptr_t begin = ceil_div(reinterpret_cast<uintptr_t>(data), kHugePage) * kHugePage;
-  const uintptr_t end = (reinterpret_cast<uintptr_t>(data) + bytes) / kHugePage * kHugePage;
-  madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);  // only advice
-#endif
-}
 
 struct Cpu {
   using Context = ffi::ThreadPool;
@@ -49,8 +29,8 @@ struct Cpu {
         promise->SetError(current_error());
       }
     };
-    const auto job = std::make_shared<Job>(make_plans(std::move(problem), instruction_set()),
-                                           operand, result, pool.num_threads(), done);
+    const auto job =
+        std::make_shared<Job>(schedules_for(problem), operand, result, pool.num_threads(), done);
     ffi::Future future(*promise);
     try {
       for (int64_t i = 1; i < job->threads(); ++i) pool.Schedule([job, i] { job->work(i); });

@@ -6,21 +6,19 @@
 
 namespace jaxpool::cpu {
 
-namespace baseline {
-extern const InstructionSet kInstructionSet;
-}
-namespace avx2 {
-extern const InstructionSet kInstructionSet;
-}
+extern const InstructionSet baseline_kernels, avx2_kernels, avx512_kernels;
 
 std::vector<const InstructionSet*> available_instruction_sets() {
-#ifdef JAXPOOL_HAS_AVX2
+  std::vector<const InstructionSet*> found{&baseline_kernels};
+#ifdef JAXPOOL_HAS_AVX
   // Every CPU with these two has F16C as well, which older compilers cannot ask for.
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-    return {&avx2::kInstructionSet, &baseline::kInstructionSet};
+    found.insert(found.begin(), &avx2_kernels);
   }
+  // This one implies the rest, and leaves out the early CPUs whose clock drops under wide vectors.
+  if (__builtin_cpu_supports("avx512bf16")) found.insert(found.begin(), &avx512_kernels);
 #endif
-  return {&baseline::kInstructionSet};
+  return found;
 }
 
 const InstructionSet& instruction_set() {

@@ -1,45 +1,47 @@
 #include "cpu/job.h"
 
 #include <algorithm>
-#include <optional>
-#include <utility>
-
-#include "cpu/worker.h"
 
 namespace jaxpool::cpu {
 namespace {
 
 constexpr int64_t kBytesPerThread = 256 << 10;  // less is done before another thread wakes
+constexpr int64_t kBytesPerClaim = 64 << 10;    // each claim waits for the stores before it
 
-int64_t useful_threads(const Plan& plan, int64_t most) {
-  return std::max<int64_t>(std::min({most, plan.tiles, plan.problem.bytes() / kBytesPerThread}), 1);
+int64_t useful_threads(const Schedule& schedule, int64_t most) {
+  const int64_t bytes = schedule.plan.problem.bytes();
+  return std::max<int64_t>(std::min({most, schedule.tiles, bytes / kBytesPerThread}), 1);
 }
 
 }  // namespace
 
-Job::Job(std::vector<Plan> plans, const void* operand, void* result, int64_t most_threads,
-         std::function<void(std::exception_ptr)> done)
-    : plans_(std::move(plans)),
+Job::Job(std::shared_ptr<const Schedules> schedules, const void* operand, void* result,
+         int64_t most_threads, std::function<void(std::exception_ptr)> done)
+    : schedules_(std::move(schedules)),
       operand_(operand),
       sums_(result),
       result_(result),
-      shares_(useful_threads(plans_[0], most_threads)),
-      unfinished_(plans_[0].tiles),
+      shares_(useful_threads(schedules_->front(), most_threads)),
       done_(std::move(done)) {
-  const Plan& plan = plans_[0];
-  if (plans_.size() > 1) {
-    sums_ = parts_.reserve(plan.problem.result_elements() * size_of(plan.result_type));
+  const Plan& plan = schedules_->front().plan;
+  const int64_t tiles = unfinished_ = schedules_->front().tiles;
+  claim_ = ceil_div(tiles, ceil_div(plan.problem.bytes(), kBytesPerClaim));
+  if (schedules_->size() > 1) {
+    sums_ = parts_.emplace(plan.problem.result_elements() * size_of(plan.result_type)).get();
   }
   for (int64_t i = 0; i < threads(); ++i) {
-    shares_[i].next = plan.tiles * i / threads();
-    shares_[i].end = plan.tiles * (i + 1) / threads();
+    shares_[i].next = tiles * i / threads();
+    shares_[i].end = tiles * (i + 1) / threads();
   }
 }
 
-template <class F>
-void Job::attempt(F f) {
+void Job::run(std::optional<Worker>& worker, size_t schedule, int64_t begin, int64_t end) noexcept {
+  if (failed_) return;
   try {
-    if (!failed_) f();
+    if (!worker)
+      worker.emplace((*schedules_)[schedule], schedule ? sums_ : operand_,
+                     schedule ? result_ : sums_);
+    for (int64_t tile = begin; tile < end; ++tile) worker->run(tile);
   } catch (...) {
     if (!failed_.exchange(true)) error_ = std::current_exception();
   }
@@ -50,20 +52,15 @@ void Job::work(int64_t thread) noexcept {
   int64_t claimed = 0;
   for (int64_t i = 0; i < threads(); ++i) {
     Share& share = shares_[(thread + i) % threads()];
-    for (int64_t tile; (tile = share.next++) < share.end; ++claimed) {
-      attempt([&] {
-        if (!worker) worker.emplace(plans_[0], operand_, sums_);
-        worker->run(tile);
-      });
+    for (int64_t begin; (begin = share.next.fetch_add(claim_)) < share.end;) {
+      const int64_t end = std::min(begin + claim_, share.end);
+      run(worker, 0, begin, end);
+      claimed += end - begin;
     }
   }
   if (claimed == 0 || (unfinished_ -= claimed) > 0) return;
-  if (plans_.size() > 1) {
-    attempt([&] {
-      worker.emplace(plans_[1], sums_, result_);
-      for (int64_t tile = 0; tile < plans_[1].tiles; ++tile) worker->run(tile);
-    });
-  }
+  worker.reset();
+  if (schedules_->size() > 1) run(worker, 1, 0, schedules_->back().tiles);
   done_(error_);
 }
 

@@ -2,13 +2,11 @@
 #pragma once
 
 #include <atomic>
-#include <cstdint>
 #include <exception>
 #include <functional>
-#include <vector>
+#include <optional>
 
-#include "cpu/buffer.h"
-#include "cpu/plan.h"
+#include "cpu/worker.h"
 
 namespace jaxpool::cpu {
 
@@ -18,8 +16,8 @@ namespace jaxpool::cpu {
 class Job {
  public:
   // `done` is called once, by the thread that finishes last, with any exception.
-  Job(std::vector<Plan> plans, const void* operand, void* result, int64_t most_threads,
-      std::function<void(std::exception_ptr)> done);
+  Job(std::shared_ptr<const Schedules> schedules, const void* operand, void* result,
+      int64_t most_threads, std::function<void(std::exception_ptr)> done);
 
   int64_t threads() const { return shares_.size(); }
 
@@ -32,14 +30,14 @@ class Job {
     int64_t end;
   };
 
-  template <class F>
-  void attempt(F f);
+  void run(std::optional<Worker>& worker, size_t schedule, int64_t begin, int64_t end) noexcept;
 
-  std::vector<Plan> plans_;
+  std::shared_ptr<const Schedules> schedules_;
   const void* operand_;
   void *sums_, *result_;  // the same, unless there is a second plan
-  Buffer parts_;
+  std::optional<Buffer> parts_;
   std::vector<Share> shares_;
+  int64_t claim_;  // the tiles that a thread takes at once
   std::atomic<int64_t> unfinished_;
   std::atomic<bool> failed_ = false;
   std::exception_ptr error_;

@@ -1,8 +1,11 @@
-// What passes between the planner, the stages and the kernels.
+// What passes between the planner and the kernels.
+//
+// A kernel has two halves. The first is given a `Block` once, when the call is planned, and adds
+// its arguments to a `Program`. The second runs for every tile, and sees only those arguments.
 //
 // Everything under kernels/ and simd/ is compiled once for each instruction set, into a namespace
 // of its own. It must use no inline function from outside that namespace, or the linker could hand
-// an AVX2 copy to a baseline caller. So this header holds only plain data.
+// an AVX2 copy to a baseline caller. So this header holds only plain data and declarations.
 #pragma once
 
 #include <cstdint>
@@ -11,145 +14,91 @@
 
 namespace jaxpool::cpu {
 
-// Pitches and offsets count elements.
+// Buffers are numbered. The first two start at the current tile, and the others are scratch memory.
+enum : int64_t { kOperand, kResult, kFirstScratch };
+struct Place {
+  int64_t buffer, bytes;
+};
 
+// Pitches count elements.
 struct Loop {
   int64_t count, src_pitch, dst_pitch;
 };
 
-// The outer axes that a kernel pools along with its own. It adds up `sources` rows, and stores what
-// it makes of them to `results` rows. Without such axes there is one of each, at offset 0.
-struct Rows {
-  int64_t sources, results;
-  const int64_t *src, *dst;
-  const double* weights;  // of each source row
+// One result: the sum of `count` sources from `first` on, and its factor of the scaling.
+struct Span {
+  int64_t first, count;
+  double factor;
 };
+
+// Evenly spaced windows, as if zeros lay around the sources. Going forward, result i adds up the
+// sources origin + i * stride + j * dilation, for j < window. Going backward, source q stands at
+// position origin + q * stride, and result i adds up whatever stands at i + j * dilation.
+struct Grid {
+  bool backward;
+  int64_t window, stride, dilation, origin;
+};
+
+// A pooled axis of a tile, borders included.
+struct Windows {
+  const Span* spans;
+  int64_t results, sources;
+  int64_t src_pitch, dst_pitch;
+  int64_t step;           // between the sources of a span
+  int64_t classes;        // spans this far apart read the same residue class of sources, in order
+  int64_t period, shift;  // away from the borders, spans recur after so many results and sources
+  const double* weights;  // of each source, or null
+  Grid grid;              // the same windows again, unless its window is 0
+};
+
+constexpr Span kOneSource{0, 1, 1};
+constexpr Windows kCopy{&kOneSource, 1, 1, 0, 0, 1, 1, 1, 1, nullptr, {}};
 
 // Each result is multiplied or divided once, by the product of its factors.
 struct Scaling {
   bool divides;
   double all;
-  const double* planes;  // a factor for each, or null
-  const void* lanes;     // likewise, in the type of the sums
+  const double *planes, *lanes;  // a factor for each, or null
 };
 
-// The memory of the next tile, of which a burst is fetched whenever `due` work has been done.
-constexpr int64_t kBurstBytes = 512;
-struct Lookahead {
-  int64_t due, interval;
-  int64_t bursts, src_bursts, all_bursts;
-  uintptr_t src, dst;  // where burst 0 would lie; those of `dst` follow those of `src`
-};
-
-struct Prefetching {
-  int64_t src_ahead, dst_ahead;  // the bytes to fetch ahead of each access, or 0
-  Lookahead* next_tile;
-};
-
-// A piece of a tile, of the shape (planes, the pooled axis, lanes). Lanes are contiguous.
+// A piece of a tile, of the shape (planes, pooled axes, lanes). Lanes are contiguous.
+constexpr int kMostFusedAxes = 3;
 struct Block {
-  const void* src;
-  void* dst;
+  Place src, dst;
   DType src_type, dst_type;
-  Prefetching prefetching;
   Loop planes;
-  int64_t src_pitch, dst_pitch;  // along the pooled axis
+  Windows outer[kMostFusedAxes - 1], along;
+  int outer_axes;
   int64_t lanes;
-  Rows rows;
   Scaling scaling;
+  int64_t readable;  // elements from `src` on
+  int64_t spare;     // the first buffer that nothing else uses
 };
 
-// `copies` results from `place` on, each the sum of the same `count` sources from `first` on.
-struct Span {
-  int64_t first, count, place, copies;
-  double factor;  // of the scaling
-};
+using Buffers = char* const*;
+using Run = void (*)(const void* arguments, Buffers);
 
-// A span that recurs with the same weights: `shift` sources and `spacing` results further each
-// time.
-struct Run {
-  const Span* span;
-  int64_t repeats, shift, spacing;
-};
-constexpr int kGroup = 4;  // windows of a run that can share their loads
+class Program {
+ public:
+  // Each tile will call `run`, with a copy of these arguments.
+  virtual void add(Run run, const void* arguments, int64_t bytes) = 0;
+  // Records that a kernel is used, so that tests can prove it.
+  virtual void note(const char* kernel) = 0;
+  // A copy that lasts as long as the plan, aligned to a vector. Equal data is kept only once.
+  virtual const void* keep(const void* data, int64_t bytes) = 0;
+  // Memory for planning the current block.
+  virtual void* borrow(int64_t bytes) = 0;
+  // Makes a scratch buffer at least this large. Each is an allocation of its own.
+  virtual Place reserve(int64_t buffer, int64_t bytes) = 0;
 
-// Windows of any kind, borders included.
-struct Table {
-  const Span* spans;
-  int64_t size;
-  const Run* runs;  // the same spans, for kernels that sum in registers
-  int64_t run_count;
-  int64_t sources;
-  int64_t results;
-  int64_t step;           // between the sources of a span
-  int64_t period;         // spans this far apart read the same residue class of sources, in order
-  const double* weights;  // of each source, or null
-  int64_t version;        // from 1 on; the same only for equal tables
-};
-
-// Evenly spaced windows over a source that holds their zero padding. The pooled axis and the lanes
-// form one contiguous row, and `Scaling::lanes` runs along all of it.
-//
-// Going forward, result i adds up the sources i * stride + j * dilation, for j < window. Going
-// backward, source q stands at position phase + q * stride, and result i adds up whatever stands at
-// the positions i + j * dilation.
-struct Grid {
-  bool backward;
-  int64_t sources, results;
-  int64_t window, stride, dilation, phase;
-};
-
-// A kernel's temporary memory. Its nth request reuses the nth buffer, so pass it on by value.
-struct Scratch {
-  // Aligned to a cache line. Throws std::bad_alloc.
-  void* take(int64_t bytes);
-  // The same, but as the last call left it, or else zeros. Always ask for the same size.
-  void* keep(int64_t bytes);
-
-  class Buffers* buffers;
-  int taken;
-};
-
-// What the planner knows of a pooled axis when it picks a kernel.
-struct Shape {
-  int64_t width;  // lanes in a vector
-  bool backward;
-  int64_t rows, lanes;  // the elements of the axes before and after it
-  int64_t sources, results;
-  int64_t taps;     // the most sources of a result
-  int64_t overlap;  // the most windows that hold a cell
-  bool innermost;
-  bool tiled;                        // whether the windows cover it exactly
-  bool gridded;                      // whether it can be given as a `Grid`
-  int64_t window, stride, dilation;  // the window is 0 if it is adaptive
-};
-
-struct Kernel {
-  enum Trait {
-    kPoolsRows = 1,          // takes any `Rows`, or with a `Grid` those of tiled axes
-    kReadsHalves = 2,        // takes a `Grid` in half precision
-    kSharesSums = 4,         // costs a window's length for each tile, however few its results
-    kWantsPlanes = 8,        // needs several vectors' worth of planes
-    kGoesLast = 16,          // is as cheap as an outer axis, and would need a copy to go first
-    kTakesRuns = 32,         // reads `Table::runs`
-    kReadsBuffer = 64,       // reads only sums, and up to a vector past them
-    kCopiesRows = 128,       // takes `Rows` with one source
-    kWantsFourPlanes = 256,  // goes through its spans once for every four planes
-  };
-
-  const char* name;
-  bool (*suits)(const Shape&);
-  int traits;
-  // One of these is null.
-  void (*on_table)(const Block&, const Table&, Scratch);
-  void (*on_grid)(const Block&, const Grid&, Scratch);
+ protected:
+  ~Program();
 };
 
 struct InstructionSet {
   const char* name;
   int vector_bytes;
-  const Kernel* kernels;  // in order of preference; the last suits everything
-  int kernel_count;
+  void (*plan)(const Block&, Program&);  // hands the block to the kernel that suits it
 };
 
 }  // namespace jaxpool::cpu

@@ -2,16 +2,18 @@
 
 #include "module.h"
 
+#include <nanobind/stl/set.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
 #include <map>
 #include <string>
 #include <vector>
 
+#include "cpu/cache.h"
 #include "cpu/handler.h"
 #include "cpu/isa.h"
-#include "cpu/plan.h"
 
 namespace jaxpool::cpu {
 namespace {
@@ -28,24 +30,18 @@ nb::dict describe(const std::string& dtype, bool backward, std::vector<int64_t> 
   const auto list = [&](const char* name) {
     return nb::cast<std::vector<int64_t>>(attributes[name].attr("tolist")());
   };
-  const std::vector<Plan> plans = make_plans(
-      make_problem({dtypes.at(dtype), backward, operand_shape, result_shape, list("axes"),
-                    list("window"), list("stride"), list("dilation"), list("pad_low"),
-                    list("pad_high"), nb::cast<bool>(attributes["count_include_pad"]),
-                    nb::cast<double>(attributes["divisor"])}),
-      instruction_set());
+  const auto schedules = schedules_for(make_problem(
+      {dtypes.at(dtype), backward, operand_shape, result_shape, list("axes"), list("window"),
+       list("stride"), list("dilation"), list("pad_low"), list("pad_high"),
+       nb::cast<bool>(attributes["count_include_pad"]), nb::cast<double>(attributes["divisor"])}));
+  const Schedule& schedule = schedules->front();
   nb::list steps;
-  for (const Step& step : plans[0].steps) {
-    const int axes = step.end - step.begin;
-    steps.append(axes ? step.kernel->name + (axes > 1 ? std::to_string(axes) : "") : "copy");
-  }
+  for (const Step& step : schedule.plan.steps) steps.append(step.end - step.begin);
   nb::dict description;
-  description["steps"] = steps;
-  description["tile"] = plans[0].tile;
-  description["tiles"] = plans[0].tiles;
-  description["in_parts"] = plans.size() > 1;
-  constexpr const char* kPrefetches[] = {"nothing", "ahead", "next tile"};
-  description["prefetches"] = kPrefetches[static_cast<int>(plans[0].prefetch)];
+  description["axes_by_step"] = steps;
+  description["kernels"] = schedule.kernels;
+  description["tiles"] = schedule.tiles;
+  description["in_parts"] = schedules->size() > 1;
   return description;
 }
 

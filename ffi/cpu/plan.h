@@ -2,23 +2,16 @@
 // threads.
 #pragma once
 
-#include <cstdint>
-#include <vector>
-
 #include "cpu/kernel.h"
 #include "problem.h"
 
 namespace jaxpool::cpu {
 
-// One kernel, pooling the axes [begin, end). The last of them is the kernel's own. A step with no
-// axis only copies, for a next one that needs zero padding or a buffer of sums, or where nothing is
-// pooled.
+// Pools the axes [begin, end). A step with no axis only copies.
 struct Step {
-  const Kernel* kernel;
   int begin, end;
 
   bool pools(int axis) const { return begin <= axis && axis < end; }
-  bool copies() const { return begin == end; }
 };
 
 // The result is cut into tiles. For each, the first step reads the operand and the last one writes
@@ -29,8 +22,6 @@ struct Plan {
   int width;  // lanes in a vector
   std::vector<Step> steps;
   std::vector<int64_t> tile;  // results along each axis
-  int64_t tiles;
-  enum class Prefetch { kNothing, kAhead, kNextTile } prefetch;
 };
 
 // One plan, or two if there are too few results to share among threads. Then the first makes

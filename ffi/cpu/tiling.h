@@ -5,7 +5,7 @@
 
 namespace jaxpool::cpu {
 
-// Sets `tile` and `tiles`, given the steps.
+// Sets `tile`, given the steps.
 void choose_tiles(Plan& plan);
 
 }  // namespace jaxpool::cpu

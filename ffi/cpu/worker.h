@@ -1,32 +1,38 @@
-// One thread's state while it makes tiles of a plan.
+// One thread's state while it makes tiles of a schedule.
 #pragma once
 
-#include <cstdint>
-#include <vector>
-
-#include "cpu/axis_map.h"
-#include "cpu/plan.h"
-#include "cpu/stage.h"
+#include "cpu/buffer.h"
+#include "cpu/schedule.h"
 
 namespace jaxpool::cpu {
 
 class Worker {
  public:
-  Worker(const Plan& plan, const void* operand, void* result);
-  Worker(const Worker&) = delete;
-
   // Throws std::bad_alloc if it cannot get its buffers.
-  void run(int64_t tile);
+  Worker(const Schedule& schedule, const void* operand, void* result)
+      : schedule_(schedule), operand_(operand), result_(result), buffers_(kFirstScratch) {
+    for (int64_t bytes : schedule.scratch) buffers_.push_back(scratch_.emplace_back(bytes).get());
+  }
+
+  void run(int64_t tile) noexcept {
+    Schedule::Cut sum{};
+    for (auto cuts = schedule_.cuts.rbegin(); cuts != schedule_.cuts.rend(); ++cuts) {
+      const int64_t count = cuts->size();
+      const Schedule::Cut& cut = (*cuts)[count > 1 ? tile % count : 0];
+      if (count > 1) tile /= count;
+      sum = {sum.src + cut.src, sum.dst + cut.dst, sum.kind + cut.kind};
+    }
+    buffers_[kOperand] = static_cast<char*>(const_cast<void*>(operand_)) + sum.src;
+    buffers_[kResult] = static_cast<char*>(result_) + sum.dst;
+    for (const auto& call : schedule_.kinds[sum.kind]) call.run(call.arguments, buffers_.data());
+  }
 
  private:
-  void look_ahead();
-
-  const Plan& plan_;
-  char *operand_, *result_;
-  View sources_, results_;  // of the current tile
-  Lookahead next_tile_;
-  std::vector<AxisMap> maps_;
-  std::vector<Stage> stages_;
+  const Schedule& schedule_;
+  const void* operand_;
+  void* result_;
+  std::vector<Buffer> scratch_;
+  std::vector<char*> buffers_;
 };
 
 }  // namespace jaxpool::cpu

@@ -67,7 +67,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* bytes, size_t size) {
   for (const cpu::InstructionSet* isa : cpu::available_instruction_sets()) {
     const auto plans = cpu::make_plans(problem, *isa);
     const auto pool = [&](const Problem&, const void* operand, void* result) {
-      test::run_cpu(plans, operand, result, 1);
+      const auto schedules = std::make_shared<cpu::Schedules>();
+      for (const cpu::Plan& plan : plans) schedules->emplace_back(plan, *isa);
+      test::run_cpu(schedules, operand, result, 1);
     };
     if (problem.bytes() > 40000) continue;
     // The oracle visits every tap, even those in the padding.

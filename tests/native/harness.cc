@@ -26,7 +26,7 @@ struct Random {
 
 int64_t volume(const Shape& shape, size_t begin = 0, size_t end = SIZE_MAX) {
   int64_t volume = 1;
-  for (size_t d = begin; d < std::min(end, shape.size()); ++d) volume *= shape[d];
+  for (size_t d = begin; d < shape.size(); ++d) volume *= d < end ? shape[d] : 1;
   return volume;
 }
 

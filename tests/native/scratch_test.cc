@@ -35,14 +35,15 @@ int64_t bytes_for(const Case& c, int64_t batch, bool backward) {
   call.operand_shape.push_back(c.channels), call.result_shape.push_back(c.channels);
   if (backward) call.operand_shape.swap(call.result_shape);
   const cpu::Plan plan = cpu::make_plans(make_problem(call), cpu::instruction_set())[0];
+  const cpu::Schedule schedule(plan, cpu::instruction_set());
 
   // Only the pages of the first tiles are ever touched.
   const int64_t size = plan.problem.bytes();
   char* memory = static_cast<char*>(mmap(nullptr, size, PROT_READ | PROT_WRITE,
                                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
   allocated = 0;
-  cpu::Worker worker(plan, memory, memory + plan.problem.source_elements() * sizeof(float));
-  for (int64_t tile = 0; tile < std::min<int64_t>(plan.tiles, 6); ++tile) worker.run(tile);
+  cpu::Worker worker(schedule, memory, memory + plan.problem.source_elements() * sizeof(float));
+  for (int64_t tile = 0; tile < std::min<int64_t>(schedule.tiles, 6); ++tile) worker.run(tile);
   munmap(memory, size);
   return allocated;
 }

@@ -1,130 +1,172 @@
-// Long contiguous stretches of one lane. A window's vectors are added up and then folded, and a
-// result with many copies is broadcast.
+// Long contiguous windows that hardly overlap, with too few lanes to fill a vector. Vectors run
+// along each window, and their sum is folded until one cell is left.
 
 #include "cpu/kernels/strip.h"
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
 namespace {
 
-constexpr int64_t kLongestChain = 32;  // vectors; then their sum moves into float64
+constexpr int kWords = kLanes<Picks>;
+constexpr int kChains = 4;                          // that hide the latency of an addition
+constexpr int64_t kLongestSum = 2 * kLongestChain;  // in vectors
+
+// In elements. Whole vectors are loaded up to `tail`, and `picks` takes the rest from there.
+struct Window {
+  int64_t first, count, tail;
+  const void* picks;
+  double factor;
+};
+
+struct Fold : Frame {
+  Kept<Window> spans;
+  Kept<Picks> folds;
+  int64_t dst_pitch;
+};
 
 template <class Src, class Dst>
-struct Fold {
+struct Folder {
   using S = Sum<Src>;
-  static constexpr int W = kWidth<S>, Q = kQuad<S>;
   using V = Reg<S>;
-  using Quad = Reg<S, Q>;
+  static constexpr int W = kWidth<S>, Q = kQuad<S>;
 
-  // The sums of Q stretches of `count` sources, `pitch` apart. `count` is at least W.
-  JAXPOOL_INLINE static Quad fold(const Src* src, int64_t pitch, int64_t count, int64_t ahead) {
-    V sums[Q];
-    // The last vector ends with the stretch. Unlike a product with zero, a mask clears NaNs.
-    Mask<V> lanes;
-    unroll<W>([&](auto lane) JAXPOOL_LAMBDA { lanes[lane.value] = lane; });
-    const Mask<V> is_new = lanes >= static_cast<Lane<Mask<V>>>(-count & (W - 1));
-    unroll<Q>([&](auto q) JAXPOOL_LAMBDA {
-      sums[q] = (V)((Mask<V>)load<W>(src + q * pitch + count - W) & is_new);
-    });
-    int64_t i = 0;
-    for (; i + 2 * W < count; i += 2 * W) {
-      unroll<Q>([&](auto q) JAXPOOL_LAMBDA {
-        const auto two = Sums<Src, Strip<W, 2>>::from(src + q * pitch + i);
-        sums[q] += two.v[0] + two.v[1];
-        prefetch<1>(src + q * pitch + i, ahead);
+  // Adds up the vectors of R stretches of `count` elements, which are at least one vector.
+  template <int R>
+  JAXPOOL_INLINE static void sum(const Src* src, const Src* tail, Picks rest, int64_t apart,
+                                 int64_t pitch, int64_t ahead, V (&sums)[R]) {
+    const auto add = [&](const Src* at, auto with) JAXPOOL_LAMBDA {
+      unroll<R>([&](auto r) JAXPOOL_LAMBDA {
+        sums[r] += with(load<W>(at + r * apart));
+        prefetch(at + r * apart, ahead);
       });
-    }
-    if (i + W < count) {
-      unroll<Q>([&](auto q) JAXPOOL_LAMBDA { sums[q] += load<W>(src + q * pitch + i); });
-    }
-    transpose_quads(sums);
-    unroll<Q - 1>([&](auto q) JAXPOOL_LAMBDA { sums[0] += sums[q + 1]; });
-    Quad total = quad_of<0>(sums[0]);
-    unroll<W / Q - 1>([&](auto q) JAXPOOL_LAMBDA { total += quad_of<q + 1>(sums[0]); });
-    return total;
+    };
+    for (; src < tail; src += pitch) add(src, [](V v) JAXPOOL_LAMBDA { return v; });
+    add(tail, [&](V v) JAXPOOL_LAMBDA { return (V)pick((Picks)v, rest); });
   }
 
-  // One window of any length, in Q stretches at a time.
-  __attribute__((noinline)) static S long_sum(const Src* src, int64_t count, int64_t ahead) {
-    double total = 0;
-    while (count >= Q * W) {
-      const int64_t length = min(count / Q, 2 * kLongestChain * W);
-      const Quad sums = fold(src, length, length, ahead ? Q * length * sizeof(Src) : 0);
-      unroll<Q>([&](auto q) JAXPOOL_LAMBDA { total += sums[q.value]; });
-      src += Q * length, count -= Q * length;
+  // One window of any length and any lanes. Loads are whole cells apart.
+  JAXPOOL_INLINE static void total(const Fold& f, const Src* src, int64_t count, int64_t pitch,
+                                   double* totals) {
+    const auto fold = [&](V sums) JAXPOOL_LAMBDA {
+      for (const Picks& picks : f.folds) sums += (V)pick((Picks)sums, picks);
+      for (int64_t c = 0; c < f.lanes; ++c) totals[c] += sums[c];
+    };
+    const auto sum_from = [&](int64_t length, int64_t ahead, auto& sums) JAXPOOL_LAMBDA {
+      const Picks rest = lanes_from<S>((pitch - (length - W) % pitch) % pitch);
+      sum(src, src + length - W, rest | (rest >= kWords), length, pitch, ahead, sums);
+    };
+    while (count >= 4 * kChains * pitch) {
+      const int64_t each = min(count / (kChains * pitch) - 1, kLongestSum) * pitch;
+      V sums[kChains] = {};
+      sum_from(each, f.src_ahead ? kChains * each * sizeof(Src) : 0, sums);
+      fold(sums[0] + sums[1] + (sums[2] + sums[3]));
+      src += kChains * each, count -= kChains * each;
     }
-    if (count >= W) return total + fold(src, 0, count, 0)[0];
-    for (int64_t i = 0; i < count; ++i) total += load<1>(src + i)[0];
-    return total;
+    V sums[1] = {};
+    if (count >= W) return sum_from(count, f.src_ahead, sums), fold(sums[0]);
+    for (int64_t i = 0; i < count; ++i) totals[i % f.lanes] += load<1>(src + i)[0];
   }
 
-  JAXPOOL_INLINE static void fill(Dst* dst, int64_t copies, S value, int64_t ahead) {
-    const V values = broadcast<V>(value);
-    for (int64_t i = 0; copies < W && i < copies; ++i) store<1>(dst + i, broadcast<Quad>(value));
-    if (copies < W) return;
-    for (int64_t i = 0; i + 2 * W <= copies; i += 2 * W) {
-      prefetch<1>(dst + i, ahead);
-      store_two<W>(dst + i, values, values);
-    }
-    if (copies % (2 * W) > W) store<W>(dst + copies / W * W - W, values);
-    store<W>(dst + copies - W, values);
-  }
-
-  static void run(const Block& block, const Table& table) {
-    const Factors<S> by(block.scaling);
-    const bool divides = std::is_floating_point_v<Dst> && by.divides;
-    const Loop planes = block.planes;
-    const int64_t dst_ahead = block.prefetching.dst_ahead;
-    // Short planes lie end to end, so the next few are fetched.
-    const int64_t next_planes = Q * planes.src_pitch * sizeof(Src),
-                  near = block.prefetching.src_ahead;
-    const int64_t src_ahead = near && next_planes < 8 * near ? max(near, next_planes) : near;
-    Pacer pacer(block.prefetching.next_tile);
-    const Span *const spans = table.spans, *const end = spans + table.size;
-    const Src* const sources = static_cast<const Src*>(block.src);
-    Dst* const results = static_cast<Dst*>(block.dst);
-    for (int64_t plane = 0; plane < planes.count; plane += Q) {
-      const int64_t some = min(Q, planes.count - plane);
-      Quad factors = broadcast<Quad>(by.all);
-      for (int q = 0; by.planes && q < some; ++q) factors[q] = by.of_plane(plane + q);
-      for (const Span* span = spans; span < end; ++span) {
-        const Src* src = sources + plane * planes.src_pitch + span->first;
-        Dst* dst = results + plane * planes.dst_pitch + span->place;
-        const int64_t count = span->count;
-        pacer.did(some * ((count + span->copies) / W + 1));
-        Quad sums{};
-        if (table.weights || count < W) {
-          for (int64_t j = 0; j < count; ++j) {
-            Quad x{};
-            unroll<Q>([&](auto q) JAXPOOL_LAMBDA {
-              x[q.value] = load<1>(src + min(q, some - 1) * planes.src_pitch + j)[0];
-            });
-            sums += x * static_cast<S>(table.weights ? table.weights[span->first + j] : 1);
-          }
-        } else if (some == Q && count <= 2 * kLongestChain * W) {
-          sums = fold(src, planes.src_pitch, count, src_ahead);
-        } else {
-          for (int q = 0; q < some; ++q)
-            sums[q] = long_sum(src + q * planes.src_pitch, count, src_ahead);
+  static void one_by_one(const void* arguments, Buffers buffers) {
+    const Fold f = *static_cast<const Fold*>(arguments);
+    const int64_t pitch = W / f.lanes * f.lanes;
+    for (int64_t plane = 0; plane < f.planes.count; ++plane) {
+      const Src* src = f.src_of<Src>(buffers, plane);
+      Dst* dst = f.dst_of<Dst>(buffers, plane);
+      for (const Window& span : f.spans) {
+        double totals[W] = {};
+        total(f, src + span.first, span.count, pitch, totals);
+        for (int64_t c = 0; c < f.lanes; ++c) {
+          Strip<Src, Dst, 1, 1> one{{{S(totals[c])}}};
+          one.scale(f.of_plane<S>(plane) * S(span.factor), f, c, 0);
+          one.to(dst + c, 0);
         }
-        const Quad factor = factors * static_cast<S>(span->factor);
-        const Quad means = divides ? sums / factor : sums * factor;
-        if (some == Q && planes.dst_pitch == 1) {
+        dst += f.dst_pitch;
+      }
+    }
+  }
+
+  // With one lane, the same window of Q planes folds into a quad.
+  static void by_quads(const void* arguments, Buffers buffers) {
+    const Fold f = *static_cast<const Fold*>(arguments);
+    const int64_t next_planes = Q * f.planes.src_pitch * sizeof(Src);
+    const int64_t ahead =
+        next_planes < 8 * f.src_ahead ? max(next_planes, f.src_ahead) : f.src_ahead;
+    for (int64_t next = 0; next < f.planes.count; next += Q) {
+      const int64_t plane = min(next, f.planes.count - Q);
+      const Src* src = f.src_of<Src>(buffers, plane);
+      Dst* dst = f.dst_of<Dst>(buffers, plane);
+      using Quad = Reg<S, Q>;
+      const Quad factors =
+          f.of_planes ? load<Q>(static_cast<const S*>(f.of_planes) + plane) : Quad{} + 1;
+      for (const Window& span : f.spans) {
+        V sums[Q] = {};
+        sum(src + span.first, src + span.tail, load_bytes<Picks>(span.picks), f.planes.src_pitch, W,
+            ahead, sums);
+        V all = sum_cells<Q>(sums);
+        unroll<(W >= 2 * Q) + (W >= 4 * Q)>(
+            [&](auto) JAXPOOL_LAMBDA { all = sum_pairs(all, all, all, all); });
+        Quad means = load_bytes<Quad>(&all);
+        const Quad factor = factors * S(span.factor);
+        means = std::is_floating_point_v<Dst> && f.divides ? means / factor : means * factor;
+        if (f.planes.dst_pitch == 1) {
           store<Q>(dst, means);
-          continue;
+        } else {
+          unroll<Q>([&](auto q) JAXPOOL_LAMBDA {
+            store<1>(dst + q * f.planes.dst_pitch, Quad{means[q.value]});
+          });
         }
-        for (int q = 0; q < some; ++q)
-          fill(dst + q * planes.dst_pitch, span->copies, means[q], dst_ahead);
+        dst += f.dst_pitch;
       }
     }
   }
 };
 
+void plan_planes(const Block& block, Program& program) {
+  const Windows& w = block.along;
+  const int64_t width = width_of(block), lanes = block.lanes, words = lanes * kWords / width;
+  bool by_quads = lanes == 1 && block.planes.count >= kChains && !block.scaling.lanes &&
+                  block.readable - (block.planes.count - 1) * block.planes.src_pitch >= width;
+  List<Window> spans(program, w.results);
+  for (const Span* span = w.spans; span < w.spans + w.results; ++span) {
+    const int64_t first = span->first * lanes, count = span->count * lanes;
+    const int64_t tail = max(first + count - width, 0),
+                  done = ceil_div(max(tail - first, 0), width) * width;
+    Picks picks{};
+    for (int i = 0; i < kWords; ++i) {
+      const int64_t at = tail + i / words;
+      picks[i] = at >= first + done && at < first + count ? i : -1;
+    }
+    spans.add(
+        {first, count, tail, program.keep(&picks, sizeof picks), block.scaling.all * span->factor});
+    by_quads &= count <= kLongestSum * width;
+  }
+  List<Picks> folds(program);
+  for (int64_t cells = width / lanes, half; cells > 1; cells = half) {
+    half = ceil_div(cells, 2);
+    Picks picks{};
+    for (int i = 0; i < kWords; ++i) picks[i] = i < (cells - half) * words ? i + half * words : -1;
+    folds.add(picks);
+  }
+  const Fold arguments{{block, program}, spans.keep(), folds.keep(), w.dst_pitch};
+  const Run run = with_types(block, [&](auto src, auto dst) {
+    using F = Folder<decltype(src), decltype(dst)>;
+    return by_quads ? F::by_quads : F::one_by_one;
+  });
+  program.add(run, &arguments, sizeof arguments);
+}
+
 }  // namespace
 
-void fold(const Block& block, const Table& table, Scratch) {
-  assert(block.lanes == 1 && block.src_pitch == 1 && block.dst_pitch == 1 && table.step == 1);
-  assert(!block.scaling.lanes);
-  with_types<Fold>(block, table);
+// In a long row, the periods between the borders serve as planes.
+void plan_fold(const Block& block, Program& program) {
+  const Windows& w = block.along;
+  assert(block.outer_axes == 0 && !w.weights && w.step * w.src_pitch == block.lanes);
+  assert(block.lanes < width_of(block));
+  const Interior interior(w);
+  const int64_t periods = (interior.end - interior.begin) / w.period;
+  block.lanes == 1 && periods >= kChains* min(block.planes.count, 2 * kChains)
+      ? interior.plan_periods(block, plan_planes, program)
+      : plan_planes(block, program);
 }
 
 }  // namespace jaxpool::cpu::JAXPOOL_ISA

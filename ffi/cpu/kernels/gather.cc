@@ -1,135 +1,240 @@
-// Short windows of any kind. Each run of like windows is a sweep, whose vectors run along the
-// lanes.
+// Short windows of any kind, along up to three axes. Vectors run along the lanes, and each result
+// is summed in registers.
 
 #include "cpu/kernels/strip.h"
-#include "cpu/kernels/sweep.h"
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
 namespace {
 
-constexpr int64_t kLongRowBytes = 1024;  // such rows repay a sweep each, in the order of memory
-// More copies of a result are made from the first, in the order of memory, not from registers.
-constexpr int64_t kMostStoredCopies = 2;
-constexpr int64_t kLeastReplicatedBytes = 256;
-constexpr int64_t kLeastSweptStrips = 10;  // that repay the start of a sweep
+// Copies of a result are stored from registers, but many would be too many streams. Where each is
+// a page or more, even a few are, and only rounding to half precision costs more.
+constexpr int64_t kMostCopies = 4, kPageLanes = 1024;
+constexpr int64_t kMostVectors = 8;
+// Narrow strips go in groups that fit the registers.
+constexpr int kNarrowPlanes = 4, kMostNarrowVectors = JAXPOOL_VECTOR_BYTES > 32 ? 4 : 3;
+constexpr int64_t kMostPeriodVectors = 3;  // wider ones stream better one at a time
+constexpr int64_t kLeastOwnVectors =
+    8;                                // shorter lanes join those of their neighbours, if they can
+constexpr int64_t kLeastRepeats = 4;  // that repay a call of their own
 
-// Lists the taps of a span in every source row. Returns any weight that all of them share.
-double list_taps(const Block& block, const Table& table, const Span& span, Sweep& sweep) {
-  const Rows& rows = block.rows;
-  const int64_t size = size_of(block.src_type), pitch = table.step * block.src_pitch;
-  assert(rows.sources * span.count <= kMostTaps);
-  sweep.taps = 0;
-  sweep.weighted = false;
-  for (int64_t r = 0; r < rows.sources; ++r) {
-    for (int64_t j = 0; j < span.count; ++j, ++sweep.taps) {
-      sweep.offsets[sweep.taps] = (rows.src[r] + j * pitch) * size;
-      const double weight = table.weights ? table.weights[span.first + j * table.step] : 1;
-      sweep.weights[sweep.taps] = weight * rows.weights[r];
-      sweep.weighted |= sweep.weights[sweep.taps] != sweep.weights[0];
+// Neighbouring results of the innermost axis that are alike: `repeats` sums, `shift` apart, each of
+// which is stored `copies` times.
+struct Cell {
+  int64_t src, dst, count, copies, repeats, shift;
+  const double* weights;  // `count` of them
+  double factor;
+};
+
+// A result of the outer axes: the rows that it adds up, and those that it is stored to.
+struct Tap {
+  Place row;
+  double weight;
+};
+struct Line {
+  Kept<Tap> taps;
+  Kept<int64_t> places;
+  int64_t src, dst;
+  double factor;
+};
+
+struct Gather : Frame {
+  Kept<Line> lines;
+  Kept<Cell> cells;
+  Kept<int64_t> fetches;  // in bytes from the last tap: those that no earlier result has read
+  int64_t tap_pitch, copy_pitch;
+};
+
+// R planes go together, so that a narrow strip has enough to do for its loops.
+template <class St, bool kWeighted, int R>
+void gather(const void* arguments, Buffers buffers) {
+  using Src = typename St::Src;
+  using Dst = typename St::Dst;
+  using S = typename St::S;
+  const Gather g = *static_cast<const Gather*>(arguments);
+  const int64_t last = St::last_of(g.lanes);
+  const int64_t src_pitch = g.planes.src_pitch, dst_pitch = g.planes.dst_pitch;
+  for (const Line& line : g.lines) {
+    const Src* rows[kLongestChain];
+    const int64_t row_count = line.taps.size;
+    for (int64_t t = 0; t < row_count; ++t) rows[t] = at<Src>(buffers, line.taps.data[t].row);
+    for (int64_t next = 0; next < g.planes.count; next += R) {
+      const int64_t plane = min(next, g.planes.count - R);
+      for (const Cell& cell : g.cells) {
+        S factors[R];
+        unroll<R>([&](auto r) JAXPOOL_LAMBDA {
+          factors[r] = g.of_plane<S>(plane + r) * S(line.factor * cell.factor);
+        });
+        const int64_t count = cell.count, copies = cell.copies;
+        int64_t src = plane * src_pitch + line.src + cell.src;
+        Dst* dst = g.dst_of<Dst>(buffers, plane) + line.dst + cell.dst;
+        for (int64_t i = cell.repeats; i > 0;
+             --i, src += cell.shift, dst += copies * g.copy_pitch) {
+          St::cover(R > 1 ? 0 : g.lanes, [&](int64_t lane) JAXPOOL_LAMBDA {
+            St sums[R] = {};
+            const Src* from = nullptr;
+            for (int64_t t = 0; t < row_count; ++t) {
+              for (int64_t j = 0, tap = src + lane; j < count; ++j, tap += g.tap_pitch) {
+                const S weight = kWeighted ? line.taps.data[t].weight * cell.weights[j] : 1;
+                from = rows[t] + tap;
+                unroll<R>([&](auto r) JAXPOOL_LAMBDA {
+                  sums[r].add(St::from(from + r * src_pitch, last), weight);
+                });
+              }
+            }
+            for (const int64_t ahead : g.fetches) {
+              unroll<R>([&](auto r) JAXPOOL_LAMBDA {
+                prefetch<St::n * sizeof(Src)>(from, ahead + r * src_pitch * sizeof(Src));
+              });
+            }
+            unroll<R>([&](auto r) JAXPOOL_LAMBDA { sums[r].scale(factors[r], g, lane, last); });
+            const auto put = [&](Dst* to) JAXPOOL_LAMBDA {
+              unroll<R>([&](auto r)
+                            JAXPOOL_LAMBDA { sums[r].to(to + r * dst_pitch, last, g.dst_ahead); });
+            };
+            if (copies * line.places.size == 1) return put(dst + lane);
+            for (const int64_t place : line.places) {
+              for (int64_t c = 0; c < copies; ++c) put(dst + lane + place + c * g.copy_pitch);
+            }
+          });
+        }
+      }
     }
   }
-  if (sweep.weighted || sweep.taps == 0) return 1;
-  const double shared = sweep.weights[0];
-  for (int t = 0; t < sweep.taps; ++t) sweep.weights[t] = 1;
-  return shared;
 }
 
-// Copies `bytes`, at least a vector, from each of `rows` to `count` other places: places[1], ... or
-// else 1, ... times `pitch` further. These pitches are in bytes.
-void replicate(char* first, int64_t bytes, Loop rows, const int64_t* places, int64_t count,
-               int64_t pitch, const Prefetching& prefetching) {
-  using V = Reg<float>;
-  constexpr int64_t n = sizeof(V);
-  const int64_t ahead = prefetching.dst_ahead;
-  Pacer pacer(prefetching.next_tile);
-  for (int64_t row = 0; row < rows.count; ++row) {
-    char* const from = first + row * rows.dst_pitch;
-    for (int64_t c = 1; c <= count; ++c) {
-      char* const to = from + (places ? places[c] : c) * pitch;
-      const auto move = [&](int64_t i)
-                            JAXPOOL_LAMBDA { store_bytes<n>(to + i, load_bytes<V>(from + i)); };
-      int64_t i = 0;
-      for (; i + 4 * n <= bytes; i += 4 * n) {
-        prefetch<4 * n>(to + i, ahead);
-        unroll<4>([&](auto u) JAXPOOL_LAMBDA { move(i + u * n); });
+// Merges results with the same sources. If a cell's weights are equal, they join its factor.
+List<Cell> cells_of(const Windows& w, int64_t most_copies, bool repeats, Program& program) {
+  List<Cell> cells(program);
+  List<double> weights(program);
+  for (int64_t i = 0, copies, begin = 0; i < w.results; i += copies) {
+    const Span& span = w.spans[i];
+    for (copies = 1; copies < most_copies && i + copies < w.results && recurs(w, i, i + copies, 0);)
+      ++copies;
+    if (repeats && cells.size() && cells.back().copies == copies) {
+      Cell& cell = cells.back();
+      const int64_t shift = span.first - w.spans[begin].first;
+      if (cell.repeats == 1) cell.shift = shift * w.src_pitch;
+      if (shift * w.src_pitch == cell.repeats * cell.shift && recurs(w, begin, i, shift)) {
+        ++cell.repeats;
+        continue;
       }
-      prefetch<2 * n>(to + i, ahead);
-      for (; i + n < bytes; i += n) move(i);
-      move(bytes - n);
-      pacer.did(bytes / n);
     }
+    const auto weight = [&](int64_t j) {
+      return w.weights ? w.weights[span.first + j * w.step] : 1;
+    };
+    const double shared = span.count ? weight(0) : 1;
+    weights.resize_down(0);
+    for (int64_t j = 0; j < span.count; ++j) weights.add(weight(j) / shared);
+    cells.add({span.first * w.src_pitch, i * w.dst_pitch, span.count, copies, 1, 0,
+               weights.keep().data, span.factor * shared});
+    begin = i;
   }
+  return cells;
 }
 
-void sweep_runs(const Block& block, const Table& table) {
-  const int64_t src_size = size_of(block.src_type), dst_size = size_of(block.dst_type);
-  const int64_t bytes = block.lanes * dst_size;
-  const Loop& planes = block.planes;
-  Sweep sweep;
-  sweep.src_type = block.src_type, sweep.dst_type = block.dst_type;
-  sweep.prefetching = block.prefetching;
-  sweep.scaling = block.scaling;
-  sweep.places = block.rows.dst, sweep.place_count = block.rows.results;
-  sweep.copy_pitch = block.dst_pitch;
-
-  for (const Run* run = table.runs; run < table.runs + table.run_count; ++run) {
-    const Span& span = *run->span;
-    const double factor = block.scaling.all * span.factor * list_taps(block, table, span, sweep);
-    const Loop along{run->repeats, run->shift * block.src_pitch, run->spacing * block.dst_pitch};
-    const bool copies_later = span.copies > kMostStoredCopies && bytes >= kLeastReplicatedBytes;
-    sweep.copies = copies_later ? 1 : span.copies;
-
-    // A sweep has one loop, which is the longer of the two.
-    const bool long_rows = along.count >= kGroup && along.count * bytes >= kLongRowBytes;
-    const bool goes_along = along.count >= planes.count || long_rows;
-    const bool overlaps =
-        goes_along && run->shift == table.step && span.count >= 3 && sweep.taps > 0;
-    const Loop &outer = goes_along ? planes : along, &inner = goes_along ? along : planes;
-    const double* of_outer = goes_along ? block.scaling.planes : nullptr;
-    sweep.scaling.planes = goes_along ? nullptr : block.scaling.planes;
-    const bool is_one_row = inner.src_pitch == block.lanes && inner.dst_pitch == block.lanes &&
-                            !sweep.scaling.planes && !sweep.scaling.lanes;
-    for (int64_t i = 0; i < outer.count; ++i) {
-      sweep.src =
-          shifted(block.src, (span.first * block.src_pitch + i * outer.src_pitch) * src_size);
-      sweep.dst = static_cast<char*>(block.dst) +
-                  (span.place * block.dst_pitch + i * outer.dst_pitch) * dst_size;
-      sweep.rows = inner;
-      sweep.lanes = block.lanes;
-      sweep.scaling.all = of_outer ? factor * of_outer[i] : factor;
-      if (!(overlaps && sum_overlaps(sweep, span.count))) {
-        if (is_one_row) sweep.lanes *= inner.count, sweep.rows.count = 1;
-        sum_taps(sweep);
+// Each of `lines` with each result along one more axis.
+List<Line> extend(const List<Line>& lines, const Windows& w, DType dtype, int64_t copies,
+                  Program& program) {
+  List<Line> longer(program);
+  const List<Cell> cells = cells_of(w, copies, false, program);
+  for (const Line& line : lines) {
+    for (const Cell& cell : cells) {
+      List<Tap> taps(program);
+      List<int64_t> places(program);
+      for (const Tap& tap : line.taps) {
+        for (int64_t j = 0; j < cell.count; ++j)
+          taps.add(
+              {shifted(tap.row, j * w.step * w.src_pitch, dtype), tap.weight * cell.weights[j]});
       }
-      for (int64_t r = 0; copies_later && r < block.rows.results; ++r) {
-        replicate(sweep.dst + block.rows.dst[r] * dst_size, bytes,
-                  {inner.count, 0, inner.dst_pitch * dst_size}, nullptr, span.copies - 1,
-                  block.dst_pitch * dst_size, block.prefetching);
+      for (const int64_t place : line.places) {
+        for (int64_t c = 0; c < cell.copies; ++c) places.add(place + c * w.dst_pitch);
       }
+      longer.add({taps.keep(), places.keep(), line.src + cell.src, line.dst + cell.dst,
+                  line.factor * cell.factor});
     }
   }
+  return longer;
+}
+
+void add_call(const Block& block, const List<Line>& lines, const List<Cell>& cells,
+              Program& program) {
+  bool weighted = false;
+  for (const Line& line : lines) {
+    assert(line.taps.size <= kLongestChain);
+    for (const Tap& tap : line.taps) weighted |= tap.weight != 1;
+  }
+  for (const Cell& cell : cells) {
+    assert(cell.count <= kLongestChain);
+    for (int64_t j = 0; j < cell.count; ++j) weighted |= cell.weights[j] != 1;
+  }
+  const Windows& w = block.along;
+  const Frame frame(block, program);
+  List<int64_t> fetches(program);
+  if (frame.src_ahead) fetches.add(frame.src_ahead);
+  for (int d = 0; d <= block.outer_axes; ++d) {
+    const Windows& axis = d < block.outer_axes ? block.outer[d] : w;
+    const int64_t fresh =
+        min(ceil_div(axis.shift, axis.period), axis.spans[axis.results / 2].count);
+    for (int64_t i = 0, before = fetches.size(); i < before * (fresh - 1); ++i)
+      fetches.add(fetches.begin()[i] - axis.step * axis.src_pitch * size_of(block.src_type));
+  }
+  const Gather arguments{frame,          lines.keep(),         cells.keep(),
+                         fetches.keep(), w.step * w.src_pitch, w.dst_pitch};
+  const Run run = with_strip(block, kMostVectors, [&](auto strip) -> Run {
+    using St = decltype(strip);
+    if constexpr (St::U <= kMostNarrowVectors && St::n >= kWidth<typename St::S>) {
+      if (block.lanes <= St::n && block.planes.count >= kNarrowPlanes)
+        return weighted ? gather<St, true, kNarrowPlanes> : gather<St, false, kNarrowPlanes>;
+    }
+    return weighted ? gather<St, true, 1> : gather<St, false, 1>;
+  });
+  program.add(run, &arguments, sizeof arguments);
 }
 
 }  // namespace
 
-void gather(const Block& block, const Table& table, Scratch) {
-  const Loop& planes = block.planes;
-  const int64_t size = size_of(block.dst_type), row_bytes = table.results * block.lanes * size;
-  if (block.rows.results > kMostStoredCopies && block.dst_pitch == block.lanes &&
-      row_bytes >= JAXPOOL_VECTOR_BYTES) {
-    Block first = block;
-    first.rows.results = 1;
-    gather(first, table, {});
-    return replicate(static_cast<char*>(block.dst), row_bytes,
-                     {planes.count, 0, planes.dst_pitch * size}, block.rows.dst,
-                     block.rows.results - 1, size, block.prefetching);
+// The sources are the sums of `count` arrays, which are laid out alike.
+void plan_gather(const Block& block, const Place* arrays, int64_t count, Program& program) {
+  const Windows& w = block.along;
+  const int64_t copies =
+      block.lanes >= kPageLanes && block.dst_type == sum_type(block.dst_type) ? 1 : kMostCopies;
+  List<Tap> taps(program);
+  for (int64_t i = 0; i < count; ++i) taps.add({arrays[i], 1});
+  const Kept<int64_t> places = List<int64_t>::of(0, program).keep();
+  auto lines = List<Line>::of({taps.keep(), places, 0, 0, block.scaling.all}, program);
+  for (int d = 0; d < block.outer_axes; ++d)
+    lines = extend(lines, block.outer[d], block.src_type, copies, program);
+
+  const int64_t width = width_of(block), lanes = block.lanes;
+  const bool is_narrow = lanes < kLeastOwnVectors * width;
+  List<Cell> apart(program);
+  for (Cell cell : cells_of(w, is_narrow ? w.results : copies, true, program)) {
+    if (!is_narrow || cell.shift != lanes || w.dst_pitch != lanes || cell.copies > 1 ||
+        block.scaling.lanes || cell.repeats < kLeastRepeats) {
+      apart.add(cell);
+      continue;
+    }
+    Block joined = block;
+    joined.lanes *= cell.repeats;
+    cell.repeats = 1;
+    add_call(joined, lines, List<Cell>::of(cell, program), program);
   }
-  const int64_t strips =
-      block.lanes * size_of(sum_type(block.src_type)) / (4 * JAXPOOL_VECTOR_BYTES);
-  const int64_t usual_rows = max(table.size / table.run_count, planes.count);
-  const int64_t copies = table.results / table.size;
-  const int64_t usual_strips = usual_rows * (strips > 1 ? strips * copies : 1);
-  usual_strips < kLeastSweptStrips ? sum_spans(block, table) : sweep_runs(block, table);
+  if (apart.size()) add_call(block, lines, apart, program);
+}
+
+// In a long row of narrow strips, the periods between the borders serve as planes.
+void plan_gather(const Block& block, Program& program) {
+  const auto plan = [](const Block& block, Program& program) {
+    plan_gather(block, &block.src, 1, program);
+  };
+  const Windows& w = block.along;
+  const Interior interior(w);
+  const int64_t periods = (interior.end - interior.begin) / w.period;
+  const bool is_flat = w.period == 1 && w.shift * w.src_pitch == block.lanes;
+  const bool is_narrow = block.lanes <= kMostPeriodVectors * width_of(block);
+  const bool is_lone = block.planes.count < kNarrowPlanes && periods >= 2 * kLeastRepeats;
+  is_narrow && is_lone && !is_flat ? interior.plan_periods(block, plan, program)
+                                   : plan(block, program);
 }
 
 }  // namespace jaxpool::cpu::JAXPOOL_ISA

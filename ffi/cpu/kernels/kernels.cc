@@ -1,107 +1,120 @@
-// The planner's table. A pooled axis gets the first kernel that suits it.
+// The planner's table. A block gets the first kernel that suits it.
 
-#include "cpu/kernel.h"
-#include "cpu/kernels/sweep.h"
-
-#define JAXPOOL_QUOTE(name) #name
-#define JAXPOOL_NAME(name) JAXPOOL_QUOTE(name)
+#include "cpu/kernels/planning.h"
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
 
-using OnTable = void(const Block&, const Table&, Scratch);
-using OnGrid = void(const Block&, const Grid&, Scratch);
-OnTable fold, gather, permute, scan, transposed_gather, transposed_scan;
-OnGrid slide, strides, tiles;
+Planner plan_cascade, plan_fold, plan_gather, plan_halve, plan_permute, plan_roll, plan_scan,
+    plan_slide;
+bool can_halve(const Block&);
 
 namespace {
 
-constexpr int64_t kQuad = 4;                // lanes; fewer leave most of each register idle
-constexpr int64_t kLongestSlidStride = 32;  // beyond it, most of the sums would be thrown away
-constexpr int64_t kMostStreams = 16;        // taps, if each is a stream from memory
-constexpr int64_t kStreamLanes = 256;  // from here on, taps that no window shares are such streams
-constexpr int64_t kEvictingLanes = 1024;  // and from here on, shared ones evict each other
-constexpr int64_t kMostOverlap = 8;       // windows per cell; beyond it, sharing their sums pays
-constexpr int64_t kMostStrides = 4;       // in a short window; each is one more load
-constexpr int64_t kMostTerms = 3;         // taps of a permuted window; each is at least one term
-constexpr int64_t kLongestRecipe = 2048;  // elements of a row, whose terms then stay in the cache
-constexpr int64_t kRowsPerRecipe = 64;    // that repay the listing of those terms
+// Costs are counted in unaligned loads for each result.
+constexpr double kImpossible = 1e300;
+constexpr double kQuadFoldCost = 3, kLoneFoldCost = 16;  // of a window, beyond its loads
+constexpr double kCascadeCost = 12;                      // of each vector of sources
 
-bool is_long(const Shape& s) {
-  if (s.stride == 1 && s.dilation == 1 && s.window) {
-    return s.taps > (s.lanes < kEvictingLanes && s.results >= kGroup ? kMostTaps : kMostStreams);
+constexpr int64_t kStreamLanes = 256;  // from here on, each tap is a stream from memory
+constexpr int64_t kMostStreams = 16;   // that the hardware follows
+constexpr int64_t kMostOverlap = 7;    // windows on a source; beyond it, sharing their sums pays
+constexpr int64_t kMostRolledFloats = 128;  // lanes; more need several passes over a row in memory
+constexpr int64_t kLeastSlidTaps = 5, kLeastSlidVectors = 4;  // that repay a row's lead
+
+struct Shape : Block {
+  int64_t width, taps = 0;  // the most sources of a result
+  double mean_taps = 0, overlap, permute_cost, fold_cost, cascade_cost;
+  bool is_flat;  // whether the results form one row
+
+  explicit Shape(const Block& block) : Block(block), width(width_of(block)) {
+    const Windows& w = along;
+    for (const Span* span = w.spans; span < w.spans + w.results; ++span) {
+      taps = max(taps, span->count);
+      mean_taps += static_cast<double>(span->count) / w.results;
+    }
+    overlap = mean_taps * w.results / max(w.sources, 1);
+    is_flat = w.dst_pitch == lanes;
+
+    const double vectors = static_cast<double>(lanes) / width;         // of a source
+    const double loads = vectors * max(w.shift, w.period) / w.period;  // of a tap
+    permute_cost = taps > kLongestChain ? kImpossible : mean_taps * (loads < 1 ? loads : 1);
+
+    const bool by_quads = lanes == 1 && (planes.count >= 4 || w.results >= 8 * w.period);
+    fold_cost = (by_quads ? kQuadFoldCost : kLoneFoldCost + 4 * lanes) + mean_taps * vectors;
+    if (lanes >= width || w.weights || w.step * w.src_pitch != lanes) fold_cost = kImpossible;
+
+    const int64_t picked = w.grid.stride > 1 ? w.sources : 0;
+    const int64_t cells = starts_of(w) + w.grid.window * w.grid.dilation;
+    cascade_cost = (kCascadeCost * cells + picked) * vectors / w.results;
+    if (!w.grid.window || !is_flat || vectors >= 2 || taps <= kMostOverlap + 1)
+      cascade_cost = kImpossible;
   }
-  return s.taps > (s.lanes < kStreamLanes ? kMostTaps : kMostStreams) ||
-         (s.overlap > kMostOverlap && s.taps > kMostOverlap);
+};
+
+bool halves(const Shape& s) { return can_halve(s); }
+
+bool rolls(const Shape& s) {
+  const auto fits = [](const Grid& g) { return g.window == 3 && g.stride * g.dilation == 1; };
+  const bool streams = s.src.buffer == kOperand && s.src_type == sum_type(s.src_type);
+  return s.outer_axes == 1 && fits(s.outer[0].grid) && fits(s.along.grid) &&
+         (!streams || s.lanes <= kMostRolledFloats);
 }
 
-bool has_tiles(const Shape& s) {
-  const bool is_power_of_two = s.window == 2 || s.window == 4 || s.window == 8;
-  return s.gridded && s.lanes == 1 && s.tiled && is_power_of_two && s.sources >= s.width &&
-         s.results >= s.width;
+bool is_fused(const Shape& s) { return s.outer_axes > 0; }
+
+bool slides(const Shape& s) {
+  const Windows& w = s.along;
+  return w.grid.stride == 1 && w.grid.window >= kLeastSlidTaps && s.is_flat &&
+         w.src_pitch == s.lanes && can_slide(w.grid.window, w.grid.dilation * s.lanes, s.width) &&
+         min(w.sources, w.results) * s.lanes >= kLeastSlidVectors * s.width;
 }
 
-bool has_small_stride(const Shape& s) {
-  const int64_t windows = s.backward ? s.sources : s.results;
-  return s.gridded && s.lanes == 1 && s.stride >= 2 && s.stride <= 4 && s.dilation == 1 &&
-         s.window >= s.stride && s.window <= kMostStrides * s.stride && windows >= kQuad;
+// It reads each window by itself, so many that overlap are left to the scan.
+bool folds(const Shape& s) {
+  return s.fold_cost < s.permute_cost && s.fold_cost <= s.cascade_cost &&
+         s.overlap < kMostOverlap * s.width;
 }
 
-bool has_stride_two(const Shape& s) {
-  return has_small_stride(s) && s.stride == 2 && (!s.backward || s.results >= 2 * s.width);
+bool cascades(const Shape& s) {
+  if (s.lanes < s.width) return s.cascade_cost < s.permute_cost;
+  return s.cascade_cost < 2 * s.mean_taps && s.overlap > kMostOverlap;
 }
 
-bool has_unit_stride(const Shape& s) {
-  const bool shares_loads = s.lanes % (2 * s.width) == 0 && s.window >= kLeastSharedTaps &&
-                            s.dilation == 1 && !is_long(s);
-  return s.gridded && s.stride == 1 && s.lanes < 4 * s.width && s.results * s.lanes >= kQuad &&
-         !shares_loads;
-}
+bool permutes(const Shape& s) { return s.lanes < s.width && s.is_flat && s.taps <= kLongestChain; }
 
-bool has_few_terms(const Shape& s) {
-  const int64_t row = s.results * s.lanes;
-  const bool shrinks = 2 * s.sources > 3 * s.results;  // then each tap takes several loads
-  const bool broadcasts = s.lanes == 1 && s.results >= 4 * s.width * s.sources;
-  return s.innermost && s.lanes < s.width && s.dilation == 1 && s.taps <= kMostTerms && !shrinks &&
-         !broadcasts && row >= s.width && row <= kLongestRecipe && s.rows >= kRowsPerRecipe;
-}
-
-bool has_long_stretches(const Shape& s) {
-  const int64_t least = s.rows >= s.width ? 2 * s.width : s.width;  // shorter ones transpose well
-  const bool sums = !s.backward && s.taps >= least && s.overlap <= kMostOverlap;
-  const bool fills = s.results >= least * s.sources && s.taps <= 2;
-  return s.innermost && s.lanes == 1 && s.dilation == 1 && (sums || fills);
-}
-
-bool has_planes(const Shape& s) { return s.innermost && s.lanes < kQuad && s.rows >= s.width; }
-bool has_long_planes(const Shape& s) { return has_planes(s) && is_long(s); }
-
-// Working out every position costs less than a table of results that are a few numbers each.
-bool has_only_its_row(const Shape& s) {
-  return s.gridded && s.stride <= kLongestSlidStride &&
-         (s.lanes < kQuad || (s.lanes < 2 * s.width && (s.dilation > 1 || is_long(s))));
+bool gathers(const Shape& s) {
+  return s.taps <= (s.lanes < kStreamLanes ? kLongestChain : kMostStreams) &&
+         (s.taps <= kMostOverlap + 1 || s.overlap <= kMostOverlap / 2);
 }
 
 bool always(const Shape&) { return true; }
 
-using K = Kernel;
-constexpr Kernel kKernels[] = {
-    {"tiles", has_tiles, K::kPoolsRows | K::kReadsHalves | K::kGoesLast, nullptr, tiles},
-    {"pairs", has_stride_two, K::kReadsHalves | K::kGoesLast, nullptr, strides},
-    {"slide", has_unit_stride, 0, nullptr, slide},
-    {"permute", has_few_terms, K::kReadsBuffer | K::kCopiesRows, permute, nullptr},
-    {"strides", has_small_stride, K::kReadsHalves, nullptr, strides},
-    {"fold", has_long_stretches, K::kWantsFourPlanes, fold, nullptr},
-    {"transposed-scan", has_long_planes, K::kWantsPlanes | K::kSharesSums, transposed_scan,
-     nullptr},
-    {"transposed-gather", has_planes, K::kWantsPlanes | K::kTakesRuns, transposed_gather, nullptr},
-    {"strided-slide", has_only_its_row, 0, nullptr, slide},
-    {"scan", is_long, K::kSharesSums, scan, nullptr},
-    {"gather", always, K::kPoolsRows | K::kTakesRuns, gather, nullptr},
+constexpr struct {
+  const char* name;
+  bool (*suits)(const Shape&);
+  Planner* plan;
+} kKernels[] = {
+    {"halve", halves, plan_halve},       {"roll", rolls, plan_roll},
+    {"gather", is_fused, plan_gather},   {"slide", slides, plan_slide},
+    {"fold", folds, plan_fold},          {"cascade", cascades, plan_cascade},
+    {"permute", permutes, plan_permute}, {"gather", gathers, plan_gather},
+    {"scan", always, plan_scan},
 };
 
 }  // namespace
 
-extern const InstructionSet kInstructionSet{JAXPOOL_NAME(JAXPOOL_ISA), JAXPOOL_VECTOR_BYTES,
-                                            kKernels, sizeof kKernels / sizeof *kKernels};
+void plan_block(const Block& block, Program& program) {
+  const Shape shape(block);
+  for (const auto& kernel : kKernels) {
+    if (!kernel.suits(shape)) continue;
+    program.note(kernel.name);
+    return kernel.plan(block, program);
+  }
+}
 
 }  // namespace jaxpool::cpu::JAXPOOL_ISA
+
+namespace jaxpool::cpu {
+extern const InstructionSet JAXPOOL_KERNELS{JAXPOOL_NAME, JAXPOOL_VECTOR_BYTES,
+                                            JAXPOOL_ISA::plan_block};
+}

@@ -1,158 +1,253 @@
-// Short windows of any kind along a short row of few lanes. Each vector of results is the sum of a
-// few terms, and each term is one load whose lanes are permuted, masked and weighted.
+// Short windows of any kind, with too few lanes to fill a vector. Vectors run along the results,
+// over the ends of rows. Each is the sum of a few terms, and each term is a sum of shifted loads
+// whose lanes are then permuted, masked and weighted. Four stretches share each term.
 
 #include "cpu/kernels/strip.h"
-#include "cpu/kernels/sweep.h"
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
+
+void plan_gather(const Block&, Program&);
+
 namespace {
 
-template <class S>
-struct Recipe {
-  using V = Reg<S>;
-  static constexpr int W = kWidth<S>;
+constexpr int kStretches = 4;
+constexpr int kWords = kLanes<Picks>;
+constexpr int64_t kFurthestAhead = 32 << 10;  // bytes, that the nearest cache still holds
+constexpr int64_t kLongestStretch = 64;       // vectors, whose terms then stay in the cache
+constexpr int64_t kLeastRecurring = 32;       // vectors of a row, that repay a call of their own
+constexpr int64_t kLeastUnpermuted = 6;       // the same, at stride 1
 
-  struct Term {
-    Words<V> picks;
-    Mask<V> mask;  // unlike a weight of zero, it clears NaNs
-    V weights;
-    int64_t first;
-  };
-  struct Column {
-    V factors;
-    int64_t place, terms;
-  };
-
-  int64_t version;  // of the table that it was made from
-  int64_t count;
-  Column* columns;
-  Term* terms;
-
-  // Adds the terms that give each lane its source, where it has one.
-  static Term* add_terms(int64_t (&sources)[W], V weights, Term* term) {
-    for (;; ++term) {
-      int64_t first = -1;
-      for (int64_t source : sources)
-        first = source >= 0 && (first < 0 || source < first) ? source : first;
-      if (first < 0) return term;
-      __builtin_memset(term, 0, sizeof *term);
-      term->first = first;
-      for (int l = 0; l < W; ++l) {
-        if (sources[l] < 0 || sources[l] >= first + W) continue;
-        constexpr int n = sizeof(S) / 4;
-        for (int w = 0; w < n; ++w) term->picks[l * n + w] = (sources[l] - first) * n + w;
-        term->mask[l] = -1, term->weights[l] = weights[l], sources[l] = -1;
-      }
-    }
-  }
-
-  void make(const Table& table, int64_t lanes, Scratch scratch) {
-    const int64_t length = table.results * lanes;
-    int64_t taps = 1;
-    for (int64_t i = 0; i < table.size; ++i) taps = max(taps, table.spans[i].count);
-    count = (length + W - 1) / W;
-    columns = static_cast<Column*>(scratch.take(count * sizeof(Column)));
-    // A tap's terms in one column start at least a vector apart, and columns hardly overlap.
-    const int64_t most = taps * (4 * count + 2 * table.sources * lanes / W);
-    Term* term = terms = static_cast<Term*>(scratch.take(most * sizeof(Term)));
-    const Span* span = table.spans;
-    for (Column* column = columns; column < columns + count; ++column) {
-      column->place = min((column - columns) * W, length - W);
-      const Span* of_lane[W];
-      int64_t channel[W];
-      for (int64_t l = 0, i = column->place / lanes, c = column->place % lanes; l < W; ++l) {
-        while (span->place > i) --span;
-        while (span->place + span->copies <= i) ++span;
-        of_lane[l] = span, channel[l] = c, column->factors[l] = span->factor;
-        if (++c == lanes) c = 0, ++i;
-      }
-      Term* const begin = term;
-      for (int64_t t = 0; t < taps; ++t) {
-        int64_t sources[W];
-        V weights{};
-        for (int l = 0; l < W; ++l) {
-          const bool reads = t < of_lane[l]->count;
-          sources[l] = reads ? (of_lane[l]->first + t) * lanes + channel[l] : -1;
-          weights[l] = reads && table.weights ? table.weights[of_lane[l]->first + t] : 1;
-        }
-        term = add_terms(sources, weights, term);
-      }
-      column->terms = term - begin;
-    }
-    assert(term <= terms + most);
-    version = table.version;
-  }
+struct Term {
+  int64_t first, count;
+  const void *picks, *weights;  // a pick of -1 clears its lane, which a weight of 0 would not
 };
 
-template <class Src, class Dst>
-struct Permute {
+// `copies` neighbouring vectors of results.
+struct Column {
+  int64_t place, terms, copies;
+  const void* factors;
+};
+
+// A stretch is `group` planes.
+struct Permute : Frame {
+  Kept<Column> columns;
+  Kept<Term> terms;
+  int64_t group, tap_pitch;
+};
+
+template <class Src, class Dst, int R>
+void permute(const void* arguments, Buffers buffers) {
   using S = Sum<Src>;
   using V = Reg<S>;
-  static constexpr int W = kWidth<S>;
-
-  // R planes share each load of the recipe.
-  template <int R, bool kDivides>
-  JAXPOOL_INLINE static void rows(const Block& block, const Recipe<S>& recipe, int64_t plane,
-                                  Pacer& pacer) {
-    const Loop planes = block.planes;
-    const Factors<S> by(block.scaling);
-    const S* src = static_cast<const S*>(block.src) + plane * planes.src_pitch;
-    Dst* dst = static_cast<Dst*>(block.dst) + plane * planes.dst_pitch;
-    const int64_t copies = block.rows.results, *const places = block.rows.dst;
-    V factors[R];
-    unroll<R>([&](auto r) JAXPOOL_LAMBDA { factors[r] = broadcast<V>(by.of_plane(plane + r)); });
-    const auto* term = recipe.terms;
-    for (const auto *column = recipe.columns, *end = column + recipe.count; column < end;
-         ++column) {
+  constexpr int W = kWidth<S>;
+  const Permute p = *static_cast<const Permute*>(arguments);
+  const int64_t src_pitch = p.group * p.planes.src_pitch, dst_pitch = p.group * p.planes.dst_pitch;
+  for (int64_t next = 0; next < p.planes.count; next += R * p.group) {
+    const int64_t plane = min(next, p.planes.count - R * p.group);
+    const Src* const src = p.src_of<Src>(buffers, plane);
+    Dst* const dst = p.dst_of<Dst>(buffers, plane);
+    S of_plane[R];
+    unroll<R>([&](auto r) JAXPOOL_LAMBDA { of_plane[r] = p.of_plane<S>(plane + r); });
+    const Term* term = p.terms.data;
+    for (const Column& column : p.columns) {
       V sums[R] = {};
-      const int64_t place = column->place, terms = column->terms;
-      for (const auto* last = term + terms; term < last; ++term) {
-        unroll<R>([&](auto r) JAXPOOL_LAMBDA {
-          const V picked = (V)pick_words(
-              (Words<V>)load<W>(src + r * planes.src_pitch + term->first), term->picks);
-          sums[r] += (V)((Mask<V>)picked & term->mask) * term->weights;
-        });
+      for (const Term* const end = term + column.terms; term != end; ++term) {
+        const Src* from = src + term->first;
+        V x[R];
+        unroll<R>([&](auto r) JAXPOOL_LAMBDA { x[r] = load<W>(from + r * src_pitch); });
+        for (int64_t j = term->count; --j;) {
+          from += p.tap_pitch;
+          unroll<R>([&](auto r) JAXPOOL_LAMBDA { x[r] += load<W>(from + r * src_pitch); });
+        }
+        const auto picks = load_bytes<Picks>(term->picks);
+        const V weights = load_bytes<V>(term->weights);
+        unroll<R>([&](auto r) JAXPOOL_LAMBDA { sums[r] += (V)pick((Picks)x[r], picks) * weights; });
+        if (p.src_ahead)
+          unroll<R>([&](auto r) JAXPOOL_LAMBDA { prefetch(from + r * src_pitch, p.src_ahead); });
       }
-      const V shared = column->factors;
-      unroll<R>([&](auto r) JAXPOOL_LAMBDA {
-        const V factor = shared * factors[r];
-        sums[r] = kDivides ? sums[r] / factor : sums[r] * factor;
-      });
-      for (int64_t c = 0; c < copies; ++c) {
-        Dst* to = dst + place + places[c];
-        unroll<R>([&](auto r) JAXPOOL_LAMBDA { store<W>(to + r * planes.dst_pitch, sums[r]); });
+      const V factors = load_bytes<V>(column.factors);
+      if (std::is_floating_point_v<Dst> && std::is_same_v<Src, Dst> && p.divides) {
+        unroll<R>([&](auto r) JAXPOOL_LAMBDA { sums[r] /= factors * of_plane[r]; });
+      } else {
+        unroll<R>([&](auto r) JAXPOOL_LAMBDA { sums[r] *= factors * of_plane[r]; });
       }
-      pacer.did(R * (terms + copies));
+      Dst* to = dst + column.place;
+      int64_t copies = column.copies;
+      do {
+        unroll<R>([&](auto r) JAXPOOL_LAMBDA { store<W>(to + r * dst_pitch, sums[r]); });
+        if (p.dst_ahead)
+          unroll<R>([&](auto r) JAXPOOL_LAMBDA { prefetch(to + r * dst_pitch, p.dst_ahead); });
+        to += W;
+      } while (--copies);
     }
   }
+}
 
-  static void run(const Block& block, const Table& table, Scratch scratch) {
-    auto& recipe = *static_cast<Recipe<S>*>(scratch.keep(sizeof(Recipe<S>)));
-    if (recipe.version != table.version) recipe.make(table, block.lanes, scratch);
-    Pacer pacer(block.prefetching.next_tile);
-    const bool divides = std::is_floating_point_v<Dst> && block.scaling.divides;
-    int64_t plane = 0;
-    const auto pool = [&](auto r) JAXPOOL_LAMBDA {
-      for (; plane + r <= block.planes.count; plane += r) {
-        divides ? rows<r, true>(block, recipe, plane, pacer)
-                : rows<r, false>(block, recipe, plane, pacer);
-      }
-    };
-    pool(Constant<4>{}), pool(Constant<1>{});
+// The columns and terms of a stretch of `group` planes.
+class Recipe {
+ public:
+  Recipe(const Block& block, int64_t group, Program& program)
+      : block_(block),
+        w_(block.along),
+        program_(program),
+        width_(width_of(block)),
+        readable_(block.readable - (block.planes.count - group) * block.planes.src_pitch),
+        columns(program),
+        terms(program) {
+    const int64_t length = group * w_.results * block.lanes;
+    assert(length >= width_);
+    for (int64_t place = 0; place < length; place += width_)
+      add_column(min(place, length - width_), group > 1 ? block.scaling.planes : nullptr);
   }
+
+ private:
+  // The taps that a lane has yet to get: where the next one lies, and its index among the sources.
+  struct Rest {
+    int64_t at, source, count;
+  };
+
+  void add_column(int64_t place, const double* of_planes) {
+    Rest rests[kWords];
+    double factors[kWords];
+    for (int64_t l = 0; l < width_; ++l) {
+      const int64_t lane = (place + l) % block_.lanes, result = (place + l) / block_.lanes;
+      const int64_t plane = result / w_.results;
+      const Span& span = w_.spans[result % w_.results];
+      rests[l] = {plane * block_.planes.src_pitch + span.first * w_.src_pitch + lane, span.first,
+                  span.count};
+      factors[l] = block_.scaling.all * span.factor * (of_planes ? of_planes[plane] : 1) *
+                   (block_.scaling.lanes ? block_.scaling.lanes[lane] : 1);
+    }
+    const int64_t before = terms.size();
+    while (add_term(rests)) continue;
+    const Column column{place, terms.size() - before, 1,
+                        keep_numbers(factors, width_, block_, program_)};
+    Column* last = columns.size() ? &columns.back() : nullptr;
+    const Term* added = terms.begin() + before;
+    if (last && last->terms == column.terms && last->factors == column.factors &&
+        last->place + last->copies * width_ == place &&
+        !__builtin_memcmp(added, added - column.terms, column.terms * sizeof(Term))) {
+      ++last->copies;
+      return terms.resize_down(before);
+    }
+    columns.add(column);
+  }
+
+  double weight(const Rest& rest, int64_t j) const {
+    return w_.weights ? w_.weights[rest.source + j * w_.step] : 1;
+  }
+
+  // Loads from the lowest tap on. Each lane that this reaches gets as many taps as all of them can.
+  bool add_term(Rest* rests) {
+    const int64_t pitch = w_.step * w_.src_pitch, words = kWords / width_;
+    int64_t first = INT64_MAX, count = INT64_MAX;
+    for (int64_t l = 0; l < width_; ++l) first = rests[l].count ? min(first, rests[l].at) : first;
+    if (first == INT64_MAX) return false;
+    const auto reaches = [&](const Rest& rest) { return rest.count && rest.at < first + width_; };
+    for (const Rest* rest = rests; rest < rests + width_; ++rest) {
+      if (!reaches(*rest)) continue;
+      int64_t alike = 1;
+      while (alike < rest->count && weight(*rest, alike) == weight(*rest, 0)) ++alike;
+      count = min(count, alike);
+    }
+    // The last load must end within the array.
+    assert(readable_ >= width_);
+    if (count > 1) count = min(count, (readable_ - width_) / pitch + 1);
+    first = min(first, readable_ - width_ - (count - 1) * pitch);
+
+    int32_t picks[kWords];
+    double weights[kWords];
+    for (int64_t l = 0; l < width_; ++l) {
+      Rest& rest = rests[l];
+      const bool picked = reaches(rest);
+      for (int64_t i = 0; i < words; ++i)
+        picks[l * words + i] = picked ? (rest.at - first) * words + i : -1;
+      weights[l] = picked ? weight(rest, 0) : 1;
+      if (picked)
+        rest = {rest.at + count * pitch, rest.source + count * w_.step, rest.count - count};
+    }
+    terms.add({first, count, program_.keep(picks, sizeof picks),
+               keep_numbers(weights, width_, block_, program_)});
+    return true;
+  }
+
+  const Block& block_;
+  const Windows& w_;
+  Program& program_;
+  int64_t width_, readable_;
+
+ public:
+  List<Column> columns;
+  List<Term> terms;
 };
+
+// After how many planes their factors recur.
+int64_t period_of(const Block& block) {
+  const double* factors = block.scaling.planes;
+  const int64_t planes = block.planes.count;
+  int64_t period = 1;
+  while (factors && (planes % period || __builtin_memcmp(factors, factors + period,
+                                                         (planes - period) * sizeof(double))))
+    ++period;
+  return period;
+}
+
+void plan_planes(const Block& block, Program& program) {
+  const int64_t width = width_of(block), planes = block.planes.count, period = period_of(block);
+  const int64_t row = block.along.results * block.lanes;
+  const int64_t largest = block.planes.dst_pitch == row ? planes : 1;
+  // The groups that waste the fewest lanes, and of those a small one.
+  int64_t group = 0, stretches = 0, least = INT64_MAX;
+  for (int64_t g = 1; g <= largest && (!group || g * row <= kLongestStretch * width); ++g) {
+    const int64_t readable = block.readable - (planes - g) * block.planes.src_pitch;
+    if (g * row < width || readable < width || (g > 1 && g % period)) continue;
+    const int64_t r = planes >= kStretches * g ? kStretches : 1, columns = ceil_div(g * row, width);
+    const int64_t work = ceil_div(planes, r * g) * (4 * columns + 2) * (r + 2) + 4 * columns;
+    if (work < least) least = work, group = g, stretches = r;
+  }
+  if (!group) return plan_gather(block, program);
+
+  const Recipe recipe(block, group, program);
+  Permute arguments{{block, program},
+                    recipe.columns.keep(),
+                    recipe.terms.keep(),
+                    group,
+                    block.along.step * block.along.src_pitch};
+  if (group > 1) arguments.of_planes = nullptr;
+  // The stretches that are being made lie between each one and its successor.
+  const auto further = [&](int64_t ahead, int64_t pitch, DType dtype) {
+    const int64_t bytes = stretches * group * pitch * size_of(dtype);
+    return ahead && bytes <= kFurthestAhead ? max(ahead, bytes) : ahead;
+  };
+  arguments.src_ahead = further(arguments.src_ahead, block.planes.src_pitch, block.src_type);
+  arguments.dst_ahead = further(arguments.dst_ahead, block.planes.dst_pitch, block.dst_type);
+  const Run run = with_types(block, [&](auto src, auto dst) {
+    using Src = decltype(src);
+    using Dst = decltype(dst);
+    return stretches > 1 ? permute<Src, Dst, kStretches> : permute<Src, Dst, 1>;
+  });
+  program.add(run, &arguments, sizeof arguments);
+}
 
 }  // namespace
 
-void permute(const Block& block, const Table& table, Scratch scratch) {
-  assert(block.src_type == sum_type(block.src_type) && table.step == 1 && !block.scaling.lanes);
-  assert(block.src_pitch == block.lanes && block.dst_pitch == block.lanes &&
-         block.rows.sources == 1);
-  const int64_t bytes = table.results * block.lanes * size_of(block.src_type);
-  if (bytes < JAXPOOL_VECTOR_BYTES) return sum_spans(block, table);
-  Block weighted = block;
-  weighted.scaling.all *= block.rows.weights[0];
-  with_types<Permute>(weighted, table, scratch);
+// In a long row, the periods between the borders serve as planes.
+void plan_permute(const Block& block, Program& program) {
+  const Windows& w = block.along;
+  assert(block.outer_axes == 0 && w.dst_pitch == block.lanes);
+  const Interior interior(w);
+  const int64_t results = interior.end - interior.begin,
+                vectors = results * block.lanes / width_of(block);
+  if (w.period == 1 && w.shift * w.src_pitch == block.lanes && !block.scaling.lanes &&
+      vectors >= kLeastUnpermuted) {
+    plan_gather(part_of(block, interior.begin, interior.end), program);
+    interior.plan_borders(block, plan_planes, program);
+  } else if (results >= kStretches * w.period &&
+             vectors >= (block.planes.count < kStretches ? kLeastRecurring : 2 * kLongestStretch)) {
+    interior.plan_periods(block, plan_planes, program);
+  } else {
+    plan_planes(block, program);
+  }
 }
 
 }  // namespace jaxpool::cpu::JAXPOOL_ISA

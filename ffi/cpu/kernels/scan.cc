@@ -1,173 +1,154 @@
-// Long windows, at a constant cost per source however much they overlap.
+// Long windows, at a constant cost per source however they overlap. Vectors run along the lanes.
 //
 // Windows that all hold one pivot are each a sum down from it plus a sum up from it, so nothing is
-// subtracted and a NaN stays in its windows. The running sums pass through lines in the cache, so
-// that the sources are read as a few long streams.
+// subtracted and a NaN stays in its windows.
 
 #include "cpu/kernels/strip.h"
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
 namespace {
 
-constexpr int64_t kStreams = 8;         // sources that a strip adds between visits to the line
-constexpr int64_t kStreamBytes = 1024;  // sources closer than this are a single stream
-constexpr int64_t kLongestChain = 64;   // then the running sums move into float64
-constexpr int64_t kMostLanes = 2048;    // of a line
-constexpr int64_t kLeastShared = 3;     // fewer windows on a pivot are summed one by one
+constexpr int64_t kMostVectors = 8;
+constexpr int64_t kLeastShared = 3;  // fewer windows on a pivot are summed one by one
+constexpr int64_t kLongestWalk = 2 * kLongestChain;
+constexpr double kOne = 1;
 
-template <class Src, class Dst>
-struct Scan {
-  using S = Sum<Src>;
+// Neighbouring windows of one residue class, and how many sources each has on either side.
+struct Group {
+  int64_t pivot, dst, results;
+};
+struct Result {
+  int64_t below, above;
+  double factor;
+};
 
-  const Block& block;
-  const Table& table;
-  const Factors<S> factors;
-  const int64_t line;  // elements; overlapping strips each get a slot of their own
-  S *recent, *older;   // the running sum is theirs; `older` is `settled`, rounded
-  double* settled;
-  Scratch scratch;
-  // The current piece of the block.
-  const Src* src = nullptr;
-  Dst* dst = nullptr;
-  int64_t first_lane = 0, lanes = 0;
-  S factor = 0;
+struct Scan : Frame {
+  Kept<Group> groups;
+  Kept<Result> results;
+  const void* weights;  // of each source, or else a single one
+  int64_t src_pitch, step, weight_pitch, dst_pitch;
+  Place lower;  // a strip for each window of a group
+};
 
-  Scan(const Block& block, const Table& table, Scratch from)
-      : block(block),
-        table(table),
-        factors(block.scaling),
-        line(block.lanes < kQuad<S>
-                 ? block.lanes * kQuad<S>
-                 : (min(block.lanes, kMostLanes) / (2 * kWidth<S>)+2) * 2 * kWidth<S>),
-        recent(static_cast<S*>(from.take(line * sizeof(S)))),
-        older(static_cast<S*>(from.take(line * sizeof(S)))),
-        settled(static_cast<double*>(from.take(line * sizeof(double)))),
-        scratch(from) {}
+// The part of a sum that is too long for float32.
+template <class St>
+struct Total {
+  static constexpr int n = sizeof(St) / sizeof(typename St::S);
+  St rounded;
+  double exact[n];
 
-  void settle(int64_t used, bool is_first) const {
-    using Wide = Vec<double, kQuad<S>>;
-    for (int64_t i = 0; i < used; i += kQuad<S>) {
-      Wide total = __builtin_convertvector(load<kQuad<S>>(recent + i), Wide), before{};
-      if (!is_first) __builtin_memcpy(&before, settled + i, sizeof before);
-      total += before;
-      __builtin_memcpy(settled + i, &total, sizeof total);
-      store<kQuad<S>>(older + i, __builtin_convertvector(total, Vec<S, kQuad<S>>));
-    }
-  }
-
-  // Adds up sources from `source` on, `step` apart. Calls emit(e, sums, slot, lane) for e < count,
-  // as soon as it has added needed(e) of them, which never decreases.
-  template <class Needed, class Emit>
-  JAXPOOL_INLINE void sweep(int64_t source, int64_t step, int64_t count, Needed needed,
-                            Emit emit) const {
-    const int64_t total = needed(count - 1), pitch = step * block.src_pitch;
-    const double* weights = table.weights;
-    const int64_t most_quiet =
-        max(pitch, -pitch) * sizeof(Src) < kStreamBytes ? kLongestChain : kStreams;
-    const Src* const sources = src;
-    for (int64_t done = 0, emitted = 0, streams; emitted < count; done += streams) {
-      const int64_t quiet = needed(emitted) - done, first = source + done * step, begin = emitted;
-      const bool emits = quiet <= kStreams;
-      streams = min(emits ? min(kStreams, total - done) : min(quiet - 1, most_quiet),
-                    kLongestChain - done % kLongestChain);
-      int64_t due[kStreams + 1];
-      for (int64_t r = 0; emits && r <= streams; due[r++] = emitted) {
-        while (emitted < count && needed(emitted) <= done + r) ++emitted;
-      }
-      int64_t slot = 0;
-      Pacer pacer(block.prefetching.next_tile);
-      along_lanes<S>(lanes, [&](auto strip, int64_t lane) JAXPOOL_LAMBDA {
-        using St = decltype(strip);
-        using Line = Sums<Src, St>;
-        Line sums{}, base{};
-        if (done % kLongestChain) sums = *reinterpret_cast<Line*>(recent + slot);
-        const char* from = shifted(sources, (first * block.src_pitch + lane) * sizeof(Src));
-        const auto add = [&](int64_t r) JAXPOOL_LAMBDA {
-          const Src* at = reinterpret_cast<const Src*>(from);
-          from = shifted(from, pitch * sizeof(Src));
-          sums += weights ? Line::from(at) * weights[first + r * step] : Line::from(at);
-        };
-        if (emits) {
-          if (done >= kLongestChain) base = *reinterpret_cast<Line*>(older + slot);
-          for (int64_t r = 0, e = begin;; add(r++)) {
-            for (; e < due[r]; ++e) emit(e, base + sums, slot, lane);
-            if (r == streams) break;
-          }
-        } else {
-          for (int64_t r = 0; r < streams; ++r) add(r);
-        }
-        *reinterpret_cast<Line*>(recent + slot) = sums;
-        pacer.did(St::U * (streams + 2 * (emitted - begin)));
-        slot += sizeof(Line) / sizeof(S);
-      });
-      if (streams && (done + streams) % kLongestChain == 0) settle(slot, done < kLongestChain);
-    }
-  }
-
-  // The `count` spans from `spans` on, a period apart, which all hold the source before `pivot`.
-  void pool_around(int64_t pivot, const Span* spans, int64_t count) const {
-    const int64_t period = table.period, step = table.step, dst_pitch = block.dst_pitch;
-    const auto steps = [&](int64_t distance) { return step == 1 ? distance : distance / step; };
-    S* below = nullptr;
-    if (pivot > spans->first) {
-      below = static_cast<S*>(Scratch(scratch).take(count * line * sizeof(S)));
-      sweep(
-          pivot - step, -step, count,
-          [&](int64_t e) { return steps(pivot - spans[(count - 1 - e) * period].first); },
-          [&](int64_t e, auto sums, int64_t slot, int64_t) JAXPOOL_LAMBDA {
-            *reinterpret_cast<decltype(sums)*>(below + (count - 1 - e) * line + slot) = sums;
-          });
-    }
-    sweep(
-        pivot, step, count,
-        [&](int64_t e) { return spans[e * period].count - steps(pivot - spans[e * period].first); },
-        [&](int64_t e, auto sums, int64_t slot, int64_t lane) JAXPOOL_LAMBDA {
-          const Span& span = spans[e * period];
-          if (below) sums += *reinterpret_cast<decltype(sums)*>(below + e * line + slot);
-          const S by = factor * static_cast<S>(span.factor);
-          using Line = decltype(sums);
-          const S* of_lane = factors.lanes ? factors.lanes + first_lane + lane : nullptr;
-          sums =
-              sums.scaled(of_lane ? Line::from(of_lane) * by : Line::filled(by), factors.divides);
-          Dst* to = dst + span.place * dst_pitch + lane;
-          for (int64_t c = span.copies; c-- > 0; to += dst_pitch) sums.to(to);
-        });
-  }
-
-  void pool_class(const Span* spans, int64_t size) const {
-    for (int64_t i = 0, count; i < size; i += count) {
-      const Span* span = spans + i * table.period;
-      const int64_t end = span->first + span->count * table.step;
-      const auto holds = [&](const Span& next) { return next.count && next.first < end; };
-      for (count = 1; i + count < size && holds(span[count * table.period]);) ++count;
-      if (count < kLeastShared) count = 1;
-      pool_around(count > 1 ? end : span->first, span, count);
-    }
-  }
-
-  static void run(const Block& block, const Table& table, Scratch scratch) {
-    Scan self(block, table, scratch);
-    for (int64_t plane = 0; plane < block.planes.count; ++plane) {
-      self.factor = self.factors.of_plane(plane);
-      for (self.first_lane = 0; self.first_lane < block.lanes; self.first_lane += self.lanes) {
-        const int64_t left = block.lanes - self.first_lane;
-        self.lanes = left <= kMostLanes ? left : kMostLanes / 2;
-        self.src = static_cast<const Src*>(block.src) + plane * block.planes.src_pitch;
-        self.dst = static_cast<Dst*>(block.dst) + plane * block.planes.dst_pitch;
-        self.src += self.first_lane, self.dst += self.first_lane;
-        for (int64_t c = 0; c < min(table.period, table.size); ++c) {
-          self.pool_class(table.spans + c, (table.size - c + table.period - 1) / table.period);
-        }
-      }
-    }
+  // Takes over what `rounded` holds.
+  __attribute__((noinline)) void add(bool is_first) {
+    typename St::S lanes[n];
+    __builtin_memcpy(lanes, &rounded, sizeof lanes);
+    if (is_first) __builtin_memset(exact, 0, sizeof exact);
+    for (int i = 0; i < n; ++i) lanes[i] = exact[i] += lanes[i];
+    __builtin_memcpy(&rounded, lanes, sizeof lanes);
   }
 };
 
+// Walks along the sources, and keeps their sum. kPlain if that is short and has no weights.
+template <class St, bool kPlain>
+struct Walk {
+  const typename St::Src* src;
+  int64_t at, step, ahead, done = 0, limit = kLongestWalk;
+  St recent{};
+
+  JAXPOOL_INLINE St take(int64_t count, const Scan& s, Total<St>& total) {
+    for (;; limit += kLongestWalk) {
+      for (; done < (kPlain ? count : min(count, limit)); ++done, at += step) {
+        const auto* weights = static_cast<const typename St::S*>(s.weights);
+        recent.add(St::from(src + at * s.src_pitch, St::last_of(s.lanes)),
+                   kPlain ? 1 : weights[at * s.weight_pitch]);
+        if (ahead) prefetch<St::n * sizeof(*src)>(src + at * s.src_pitch, ahead);
+      }
+      if (kPlain || done == count) break;
+      total.rounded.assign(recent), recent = {};
+      total.add(limit == kLongestWalk);
+    }
+    St sums = recent;
+    if (!kPlain && limit > kLongestWalk) sums.add(total.rounded);
+    return sums;
+  }
+};
+
+template <class St, bool kPlain>
+void scan(const void* arguments, Buffers buffers) {
+  using S = typename St::S;
+  const Scan s = *static_cast<const Scan*>(arguments);
+  const int64_t last = St::last_of(s.lanes);
+  St* const lower = at<St>(buffers, s.lower);
+  Total<St> total;
+  for (int64_t plane = 0; plane < s.planes.count; ++plane) {
+    const Result* results = s.results.data;
+    for (const Group group : s.groups) {
+      St::cover(s.lanes, [&](int64_t lane) JAXPOOL_LAMBDA {
+        const auto* src = s.src_of<typename St::Src>(buffers, plane) + lane;
+        auto* dst = s.dst_of<typename St::Dst>(buffers, plane) + group.dst + lane;
+        Walk<St, kPlain> down{src, group.pivot - s.step, -s.step, 0};
+        for (int64_t i = group.results; i-- > 0;)
+          lower[i].assign(down.take(results[i].below, s, total));
+        Walk<St, kPlain> up{src, group.pivot, s.step, s.src_ahead};
+        for (int64_t i = 0; i < group.results; ++i) {
+          St sums = up.take(results[i].above, s, total);
+          sums.add(lower[i]);
+          sums.scale(s.of_plane<S>(plane) * S(results[i].factor), s, lane, last);
+          sums.to(dst + i * s.dst_pitch, last, s.dst_ahead);
+        }
+      });
+      results += group.results;
+    }
+  }
+}
+
 }  // namespace
 
-void scan(const Block& block, const Table& table, Scratch scratch) {
-  assert(block.rows.sources == 1 && block.rows.results == 1);
-  with_types<Scan>(block, table, scratch);
+void plan_scan(const Block& block, Program& program) {
+  assert(block.outer_axes == 0);
+  const Windows& w = block.along;
+  List<Group> groups(program);
+  List<Result> results(program);
+  int64_t most = 0, longest = 0;
+  for (int64_t c = 0; c < min(w.classes, w.results); ++c) {
+    for (int64_t i = c, count; i < w.results; i += count * w.classes) {
+      const auto span = [&](int64_t e) { return w.spans[i + e * w.classes]; };
+      const int64_t end = span(0).first + span(0).count * w.step;
+      for (count = 1; i + count * w.classes < w.results; ++count) {
+        if (!span(count).count || span(count).first >= end) break;
+      }
+      if (count < kLeastShared) count = 1;
+      const int64_t pivot = count > 1 ? end : span(0).first;
+      for (int64_t e = 0; e < count; ++e) {
+        const int64_t below = (pivot - span(e).first) / w.step;
+        results.add({below, span(e).count - below, block.scaling.all * span(e).factor});
+        longest = max(longest, span(e).count);
+      }
+      groups.add({pivot, i * w.dst_pitch, count});
+      most = max(most, count);
+    }
+  }
+  Scan s{{block, program},
+         groups.keep(),
+         results.keep(),
+         keep_numbers(w.weights ? w.weights : &kOne, w.weights ? w.sources : 1, block, program),
+         w.src_pitch,
+         w.step,
+         w.weights != nullptr,
+         w.classes * w.dst_pitch,
+         program.reserve(block.spare, most * kMostVectors * JAXPOOL_VECTOR_BYTES)};
+  // The same strip of the next group. If windows share nothing, a later strip of this one.
+  if (most > 1) {
+    if (s.src_ahead)
+      s.src_ahead = most * w.classes * w.shift / w.period * w.src_pitch * size_of(block.src_type);
+    if (s.dst_ahead) s.dst_ahead = most * s.dst_pitch * size_of(block.dst_type);
+  } else if (s.src_ahead && block.lanes > kMostVectors * width_of(block)) {
+    s.src_ahead = kMostVectors * JAXPOOL_VECTOR_BYTES;
+  }
+  const bool is_plain = longest <= kLongestWalk && !w.weights;
+  const Run run = with_strip(block, kMostVectors, [&](auto strip) {
+    return is_plain ? scan<decltype(strip), true> : scan<decltype(strip), false>;
+  });
+  program.add(run, &s, sizeof s);
 }
 
 }  // namespace jaxpool::cpu::JAXPOOL_ISA

@@ -1,129 +1,125 @@
-// Strips: the few registers of a block that a kernel sums side by side.
+// Strips: the few registers of neighbouring lanes that a kernel sums side by side.
 #pragma once
 
-#include <cassert>
-
-#include "cpu/kernel.h"
-#include "cpu/kernels/prefetch.h"
+#include "cpu/kernels/planning.h"
 #include "cpu/simd/memory.h"
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
 
-// Calls Run<Src, Dst>::run(block, ...) for the block's types. Sums are one of them, or they agree.
-template <template <class, class> class Run, class Typed, class... Arguments>
-JAXPOOL_INLINE auto with_types(const Typed& block, const Arguments&... arguments) {
-  const DType src = block.src_type, dst = block.dst_type;
-  if (src == DType::kF64) return Run<double, double>::run(block, arguments...);
-  if (src == DType::kF32 && dst == src) return Run<float, float>::run(block, arguments...);
-  const auto with_half = [&](auto half) JAXPOOL_LAMBDA {
-    using Half = decltype(half);
-    if (src == DType::kF32) return Run<float, Half>::run(block, arguments...);
-    if (dst == DType::kF32) return Run<Half, float>::run(block, arguments...);
-    return Run<Half, Half>::run(block, arguments...);
-  };
-  return src == DType::kBF16 || dst == DType::kBF16 ? with_half(BF16{}) : with_half(F16{});
-}
-
-// U neighbouring registers of N lanes each.
-template <int N_, int U_>
+// U registers of N lanes. They move in units of one, or in bfloat16 of two, and the last unit lies
+// at `last`, so that it can overlap its neighbour rather than leave the row.
+template <class Src_, class Dst_, int N, int U_, int kUnit = 1>
 struct Strip {
-  static constexpr int N = N_, U = U_;
-};
-
-// Covers `lanes` with strips. The last one overlaps its neighbour rather than leave the row.
-template <class S, class F>
-JAXPOOL_INLINE void along_lanes(int64_t lanes, F f) {
-  constexpr int W = kWidth<S>;
-  const auto cover = [&](auto strip, int64_t lane) JAXPOOL_LAMBDA {
-    constexpr int n = strip.N * strip.U;
-    for (; lane < lanes; lane += n) f(strip, min(lane, lanes - n));
-  };
-  if (lanes >= 2 * W) {
-    int64_t lane = 0;
-    for (; lane + 4 * W <= lanes; lane += 4 * W) f(Strip<W, 4>{}, lane);
-    cover(Strip<W, 2>{}, lane);
-  } else if (lanes >= W) {
-    cover(Strip<W, 1>{}, 0);
-  } else if (lanes >= kQuad<S>) {
-    cover(Strip<kQuad<S>, 1>{}, 0);
-  } else {
-    cover(Strip<1, 1>{}, 0);
-  }
-}
-
-// A block's `Scaling`, in the type of the sums.
-template <class S>
-struct Factors {
-  bool divides;
-  S all;
-  const double* planes;
-  const S* lanes;
-
-  JAXPOOL_INLINE explicit Factors(const Scaling& scaling)
-      : divides(scaling.divides),
-        all(scaling.all),
-        planes(scaling.planes),
-        lanes(static_cast<const S*>(scaling.lanes)) {}
-
-  JAXPOOL_INLINE S of_plane(int64_t plane) const { return planes ? all * S(planes[plane]) : all; }
-};
-
-// The sums of a strip of Src. Where it is cheaper, pairs of registers hold even and odd lanes.
-template <class Src, class St>
-struct Sums {
+  using Src = Src_;
+  using Dst = Dst_;
   using S = Sum<Src>;
-  static constexpr int N = St::N, U = St::U;
-  static constexpr bool kSplit = std::is_same_v<Src, BF16> && U % 2 == 0;
   using V = Reg<S, N>;
+  static constexpr int U = U_, n = N * U;
+  // Then pairs of registers hold even and odd lanes, which takes no shuffle.
+  static constexpr bool kSplit = kUnit == 2 && std::is_same_v<Src, BF16>;
 
   V v[U];
 
+  JAXPOOL_INLINE static int64_t last_of(int64_t lanes) { return min(lanes, n) - kUnit * N; }
+
+  // Calls f with the first lane of each strip. The last strip overlaps its neighbour.
   template <class F>
-  JAXPOOL_INLINE static Sums of(F f) {
-    Sums sums;
-    unroll<U>([&](auto i) JAXPOOL_LAMBDA { sums.v[i] = f(i); });
-    return sums;
-  }
-
-  JAXPOOL_INLINE static Sums filled(S x) {
-    return of([&](int) JAXPOOL_LAMBDA { return broadcast<V>(x); });
-  }
-
-  template <class T>
-  JAXPOOL_INLINE static Sums from(const T* src) {
-    if constexpr (kSplit) {
-      Sums sums;
-      unroll<U / 2>([&](auto i) JAXPOOL_LAMBDA {
-        load_split<N>(src + 2 * N * i, sums.v[2 * i], sums.v[2 * i + 1]);
-      });
-      return sums;
-    } else {
-      return of([&](int i) JAXPOOL_LAMBDA { return load<N>(src + N * i); });
+  JAXPOOL_INLINE static void cover(int64_t lanes, F f) {
+    for (int64_t lane = 0;; lane = min(lane + n, lanes - n)) {
+      f(lane);
+      if (lane + n >= lanes) return;
     }
   }
 
-  template <class Dst>
-  JAXPOOL_INLINE void to(Dst* dst) const {
-    if constexpr (U == 1) store<N>(dst, v[0]);
-    unroll<U / 2>([&](auto i) JAXPOOL_LAMBDA {
-      if constexpr (kSplit) return store_split<N>(dst + 2 * N * i, v[2 * i], v[2 * i + 1]);
-      if constexpr (U > 1) store_two<N>(dst + 2 * N * i, v[2 * i], v[2 * i + 1]);
+  template <class F>
+  JAXPOOL_INLINE static void units(int64_t last, F f) {
+    unroll<U / kUnit>([&](auto i) JAXPOOL_LAMBDA {
+      f(Constant<i * kUnit>{}, (i + 1) * kUnit == U && U > kUnit ? last : i * kUnit * N);
     });
   }
 
-  JAXPOOL_INLINE Sums operator+(const Sums& other) const {
-    return of([&](int i) JAXPOOL_LAMBDA { return v[i] + other.v[i]; });
+  template <class T>
+  JAXPOOL_INLINE static Strip from(const T* src, int64_t last) {
+    Strip strip;
+    units(last, [&](auto u, int64_t lane) JAXPOOL_LAMBDA {
+      if constexpr (kSplit) {
+        load_split(src + lane, strip.v[u], strip.v[u + 1]);
+      } else {
+        unroll<kUnit>([&](auto i) JAXPOOL_LAMBDA { strip.v[u + i] = load<N>(src + lane + i * N); });
+      }
+    });
+    return strip;
   }
-  JAXPOOL_INLINE void operator+=(const Sums& other) {
-    unroll<U>([&](auto i) JAXPOOL_LAMBDA { v[i] += other.v[i]; });
+
+  JAXPOOL_INLINE void to(Dst* dst, int64_t last, int64_t ahead = 0) const {
+    if (ahead) prefetch<n * sizeof(Dst)>(dst, ahead);
+    units(last, [&](auto u, int64_t lane) JAXPOOL_LAMBDA {
+      if constexpr (kSplit) store_split(dst + lane, v[u], v[u + 1]);
+      if constexpr (!kSplit && kUnit == 2) store_two(dst + lane, v[u], v[u + 1]);
+      if constexpr (kUnit == 1) store<N>(dst + lane, v[u]);
+    });
   }
-  JAXPOOL_INLINE Sums operator*(S weight) const {
-    return of([&](int i) JAXPOOL_LAMBDA { return v[i] * weight; });
+
+  // Unlike the compiler's own copy, this one keeps `other` in registers.
+  JAXPOOL_INLINE void assign(const Strip& other) {
+    unroll<U>([&](auto u) JAXPOOL_LAMBDA { v[u] = other.v[u]; });
   }
-  JAXPOOL_INLINE Sums scaled(const Sums& factors, bool divides) const {
-    if (divides) return of([&](int i) JAXPOOL_LAMBDA { return v[i] / factors.v[i]; });
-    return of([&](int i) JAXPOOL_LAMBDA { return v[i] * factors.v[i]; });
+  JAXPOOL_INLINE void add(const Strip& other, S weight = 1) {
+    unroll<U>([&](auto u) JAXPOOL_LAMBDA { v[u] += other.v[u] * weight; });
+  }
+
+  JAXPOOL_INLINE void multiply(S weight) {
+    unroll<U>([&](auto u) JAXPOOL_LAMBDA { v[u] *= weight; });
+  }
+
+  // By `factor`, and the frame's factors of the lanes from `lane` on.
+  JAXPOOL_INLINE void scale(S factor, const Frame& frame, int64_t lane, int64_t last) {
+    const auto by = [&](auto of) JAXPOOL_LAMBDA {
+      if (std::is_floating_point_v<Dst> && std::is_same_v<Src, Dst> && frame.divides) {
+        unroll<U>([&](auto u) JAXPOOL_LAMBDA { v[u] /= of(u); });
+      } else {
+        unroll<U>([&](auto u) JAXPOOL_LAMBDA { v[u] *= of(u); });
+      }
+    };
+    if (!frame.of_lanes) return by([&](int) JAXPOOL_LAMBDA { return factor; });
+    const Strip factors = from(static_cast<const S*>(frame.of_lanes) + lane, last);
+    by([&](int u) JAXPOOL_LAMBDA { return factors.v[u] * factor; });
   }
 };
+
+// Of the sizes kUs, the strip that covers `vectors` with the least work.
+template <class Src, class Dst, int kUnit, int... kUs, class Choose>
+Run best_strip(int64_t vectors, int64_t most, Choose choose) {
+  Run best = nullptr;
+  int64_t least = INT64_MAX;
+  const auto consider = [&](int u, Run run) {
+    const int64_t work = ceil_div(vectors, u) * (u + 1);
+    if (u <= most && u < vectors + kUnit && work < least) least = work, best = run;
+  };
+  (consider(kUs, choose(Strip<Src, Dst, kWidth<Sum<Src>>, kUs, kUnit>{})), ...);
+  return best;
+}
+
+// Returns choose(strip) for the block's types and lanes. A strip has at most `most` registers.
+template <class Choose>
+Run with_strip(const Block& block, int64_t most, Choose choose) {
+  return with_types(block, [&](auto src, auto dst) -> Run {
+    using Src = decltype(src);
+    using Dst = decltype(dst);
+    constexpr int W = kWidth<Sum<Src>>, Q = kQuad<Sum<Src>>;
+    const int64_t vectors = ceil_div(block.lanes, W);
+    if (block.lanes < W && block.lanes >= Q) return choose(Strip<Src, Dst, Q, 1>{});
+    if (block.lanes < W) return choose(Strip<Src, Dst, 1, 1>{});
+    // Models run in float32 and bfloat16. As many sizes for the others would double the build.
+    if constexpr (std::is_same_v<Src, BF16> || std::is_same_v<Dst, BF16>) {
+      if (block.lanes < 2 * W) return best_strip<Src, Dst, 1, 1, 2>(vectors, most, choose);
+      return best_strip<Src, Dst, 2, 2, 4, 6, 8>(vectors, most, choose);
+    } else if constexpr (std::is_same_v<Src, float> && std::is_same_v<Dst, float>) {
+      return best_strip<Src, Dst, 1, 1, 2, 3, 4, 5, 6, 7, 8>(vectors, most, choose);
+    } else {
+      return best_strip<Src, Dst, 1, 1, 4>(vectors, most, choose);
+    }
+  });
+}
 
 }  // namespace jaxpool::cpu::JAXPOOL_ISA

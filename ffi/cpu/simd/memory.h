@@ -2,7 +2,9 @@
 #pragma once
 
 #include "cpu/simd/portable.h"
-#if defined(__AVX2__)
+#if defined(__AVX512F__)
+#include "cpu/simd/avx512.h"
+#elif defined(__AVX2__)
 #include "cpu/simd/avx2.h"
 #elif defined(__aarch64__)
 #include "cpu/simd/neon.h"
@@ -36,14 +38,6 @@ JAXPOOL_INLINE void store_bytes(void* to, V v) {
   __builtin_memcpy(to, &v, kBytes);
 }
 
-// Rounds to nearest even, into the top halves. A NaN here came from bfloat16 or from arithmetic, so
-// its low half is zero and cannot carry.
-template <class V>
-JAXPOOL_INLINE auto round_to_bfloat16(V v) {
-  const auto bits = (Vec<uint32_t, kLanes<V>>)v;
-  return bits + 0x7fff + (bits >> 16 & 1);
-}
-
 template <int N, class T>
 JAXPOOL_INLINE Reg<Sum<T>, N> load(const T* from) {
   using V = Reg<Sum<T>, N>;
@@ -59,7 +53,7 @@ JAXPOOL_INLINE Reg<Sum<T>, N> load(const T* from) {
 template <int N, class T>
 JAXPOOL_INLINE void store(T* to, Reg<Sum<T>, N> v) {
   if constexpr (std::is_same_v<T, BF16>) {
-    store_bytes<2 * N>(to, from_tops(round_to_bfloat16(v)));
+    store_bytes<2 * N>(to, to_bfloat16(v));
   } else if constexpr (std::is_same_v<T, F16>) {
     store_bytes<2 * N>(to, to_float16(v));
   } else {
@@ -67,39 +61,54 @@ JAXPOOL_INLINE void store(T* to, Reg<Sum<T>, N> v) {
   }
 }
 
-// 2 N elements, of which `a` holds the first N. N is at least a quad.
-template <int N, class T>
-JAXPOOL_INLINE void store_two(T* to, Reg<Sum<T>, N> a, Reg<Sum<T>, N> b) {
+// pick(a, b, lanes_from(first)) is the vector from that lane on, of `a` followed by `b`.
+template <class V>
+JAXPOOL_INLINE V pick(V a, V b, Picks picks) {
+  return (V)pick_of_two((Picks)a, (Picks)b, picks);
+}
+template <class S>
+JAXPOOL_INLINE Picks lanes_from(int64_t first) {
+  Picks ramp;
+  unroll<kLanes<Picks>>([&](auto i) JAXPOOL_LAMBDA { ramp[i.value] = i; });
+  return ramp + static_cast<int32_t>(first * (sizeof(S) / 4));
+}
+
+// The cache lines of `kBytes`, some way ahead of `at`. That may lie in another buffer or in none.
+template <int kBytes = 1>
+JAXPOOL_INLINE void prefetch(const void* at, int64_t ahead) {
+  unroll<(kBytes + 63) / 64>([&](auto i) JAXPOOL_LAMBDA {
+    __builtin_prefetch(reinterpret_cast<char*>(reinterpret_cast<uintptr_t>(at) + ahead + 64 * i));
+  });
+}
+
+// Two full vectors.
+template <class T, class V>
+JAXPOOL_INLINE void store_two(T* to, V a, V b) {
   if constexpr (std::is_same_v<T, BF16>) {
-    store_bytes<4 * N>(to, from_tops(round_to_bfloat16(a), round_to_bfloat16(b)));
+    store_bytes<sizeof(V)>(to, to_bfloat16(a, b));
   } else {
-    store<N>(to, a), store<N>(to + N, b);
+    store<kLanes<V>>(to, a), store<kLanes<V>>(to + kLanes<V>, b);
   }
 }
 
-// 2 N elements, as their even and their odd ones. In bfloat16 that takes no shuffle.
-template <int N, class T>
-JAXPOOL_INLINE void load_split(const T* from, Reg<Sum<T>, N>& even, Reg<Sum<T>, N>& odd) {
-  using V = Reg<Sum<T>, N>;
-  if constexpr (N == 1) {
-    even = load<1>(from), odd = load<1>(from + 1);
-  } else if constexpr (std::is_same_v<T, BF16>) {
-    const auto words = load_bytes<Vec<uint32_t, N>>(from);
+// The same, as their even and their odd elements. In bfloat16 that takes no shuffle.
+template <class T, class V>
+JAXPOOL_INLINE void load_split(const T* from, V& even, V& odd) {
+  if constexpr (std::is_same_v<T, BF16>) {
+    const auto words = load_bytes<Vec<uint32_t, kLanes<V>>>(from);
     even = (V)(words << 16), odd = (V)(words & 0xffff0000);
   } else {
-    const V a = load<N>(from), b = load<N>(from + N);
+    const V a = load<kLanes<V>>(from), b = load<kLanes<V>>(from + kLanes<V>);
     even = shuffle<Unzip<0>>(a, b), odd = shuffle<Unzip<1>>(a, b);
   }
 }
 
-template <int N, class T>
-JAXPOOL_INLINE void store_split(T* to, Reg<Sum<T>, N> even, Reg<Sum<T>, N> odd) {
-  if constexpr (N == 1) {
-    store<1>(to, even), store<1>(to + 1, odd);
-  } else if constexpr (std::is_same_v<T, BF16>) {
-    store_bytes<4 * N>(to, round_to_bfloat16(even) >> 16 | (round_to_bfloat16(odd) & 0xffff0000));
+template <class T, class V>
+JAXPOOL_INLINE void store_split(T* to, V even, V odd) {
+  if constexpr (std::is_same_v<T, BF16>) {
+    store_bytes<sizeof(V)>(to, zip_to_bfloat16(even, odd));
   } else {
-    store_two<N>(to, shuffle<Zip<0>>(even, odd), shuffle<Zip<1>>(even, odd));
+    store_two(to, shuffle<Zip<0>>(even, odd), shuffle<Zip<1>>(even, odd));
   }
 }
 

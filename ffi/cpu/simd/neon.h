@@ -15,4 +15,10 @@ JAXPOOL_INLINE Vec<uint16_t, 8> to_float16(Vec<float, 4> v) {
   return (Vec<uint16_t, 8>)vcombine_f16(vcvt_f16_f32(v), float16x4_t{});
 }
 
+// A byte that is out of range picks zero.
+JAXPOOL_INLINE Picks pick(Picks words, Picks picks) {
+  const auto bytes = (Vec<uint32_t, 4>)(picks & 0x3f) * 0x04040404 + 0x03020100;
+  return (Picks)vqtbl1q_u8((uint8x16_t)words, (uint8x16_t)bytes);
+}
+
 }  // namespace jaxpool::cpu::JAXPOOL_ISA

@@ -16,6 +16,14 @@ JAXPOOL_INLINE V to_tops(V, Halves<V> halves) {
   }
 }
 
+// Rounds to nearest even, into the top halves. A NaN here came from bfloat16 or from arithmetic, so
+// its low half is zero and cannot carry.
+template <class V>
+JAXPOOL_INLINE auto round_to_tops(V v) {
+  const auto bits = (Vec<uint32_t, kLanes<V>>)v;
+  return bits + 0x7fff + (bits >> 16 & 1);
+}
+
 template <class U>
 JAXPOOL_INLINE Halves<U> from_tops(U words) {
   const auto halves = __builtin_convertvector(words >> 16, Vec<uint16_t, kLanes<U>>);
@@ -26,10 +34,20 @@ JAXPOOL_INLINE Halves<U> from_tops(U words) {
   }
 }
 
-template <class U>
-JAXPOOL_INLINE auto from_tops(U low, U high) {
-  using Both = Vec<uint16_t, 2 * kLanes<U>>;
-  return shuffle<Unzip<1>>((Both)low, (Both)high);
+template <class V>
+JAXPOOL_INLINE auto to_bfloat16(V v) {
+  return from_tops(round_to_tops(v));
+}
+
+template <class V>
+JAXPOOL_INLINE auto to_bfloat16(V low, V high) {
+  using Both = Vec<uint16_t, 2 * kLanes<V>>;
+  return shuffle<Unzip<1>>((Both)round_to_tops(low), (Both)round_to_tops(high));
+}
+
+template <class V>
+JAXPOOL_INLINE auto zip_to_bfloat16(V even, V odd) {
+  return round_to_tops(even) >> 16 | (round_to_tops(odd) & 0xffff0000);
 }
 
 // These never pass through a subnormal float, which XLA's threads flush to zero.
@@ -53,26 +71,19 @@ JAXPOOL_INLINE Halves<V> to_float16(V v) {
   return from_tops((U)half << 16 | ((U)v & 0x80000000));
 }
 
-// Lane i of the result is lane picks[i] of `words`.
+// Lane i of the result is lane picks[i] of `words`, or 0 if that is -1.
 template <class U>
-JAXPOOL_INLINE U pick_words(U words, U picks) {
+JAXPOOL_INLINE U pick(U words, U picks) {
   U picked;
-  unroll<kLanes<U>>([&](auto i) JAXPOOL_LAMBDA { picked[i.value] = words[picks[i.value]]; });
-  return picked;
+  const U lanes = picks & (kLanes<U> - 1);
+  unroll<kLanes<U>>([&](auto i) JAXPOOL_LAMBDA { picked[i.value] = words[lanes[i.value]]; });
+  return picked & (picks >= 0);
 }
 
-template <class Quad, int N>
-JAXPOOL_INLINE auto join_quads(const Quad (&quads)[N]) {
-  Vec<Lane<Quad>, N * kLanes<Quad>> v;
-  __builtin_memcpy(&v, quads, sizeof v);
-  return v;
-}
-
-template <int I, class V>
-JAXPOOL_INLINE auto quad_of(V v) {
-  Vec<Lane<V>, kQuad<Lane<V>>> quad;
-  __builtin_memcpy(&quad, reinterpret_cast<const char*>(&v) + 16 * I, sizeof quad);
-  return quad;
+// The same, from the lanes of `a` followed by those of `b`. No pick is negative.
+template <class U>
+JAXPOOL_INLINE U pick_of_two(U a, U b, U picks) {
+  return picks < kLanes<U> ? pick(a, picks) : pick(b, picks - kLanes<U>);
 }
 
 }  // namespace jaxpool::cpu::JAXPOOL_ISA

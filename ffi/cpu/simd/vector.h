@@ -23,7 +23,7 @@ struct VectorOf {
 template <class T, int N>
 using Vec = typename VectorOf<T, N>::type;
 
-// The lanes of T in a full vector, and in a quad: 128 bits, within which shuffles are cheap.
+// The lanes of T in a full vector, and in a quad: the 128 bits of the smallest register.
 template <class T>
 constexpr int kWidth = JAXPOOL_VECTOR_BYTES / sizeof(T);
 template <class T>
@@ -40,8 +40,8 @@ constexpr int kLanes = sizeof(V) / sizeof(Lane<V>);
 template <class V>
 using Mask = decltype(std::declval<V>() < std::declval<V>());
 
-template <class V>
-using Words = Vec<uint32_t, sizeof(V) / 4>;
+// A full vector, as the words that `pick` moves.
+using Picks = Vec<int32_t, kWidth<int32_t>>;
 
 enum class BF16 : uint16_t {};
 enum class F16 : uint16_t {};
@@ -73,14 +73,13 @@ JAXPOOL_INLINE void unroll(F f) {
 template <class Pick, class V, int... I>
 JAXPOOL_INLINE V shuffle(V a, V b, std::integer_sequence<int, I...>) {
 #ifdef __clang__
-  return __builtin_shufflevector(a, b, Pick::at(I, kLanes<V>, kQuad<Lane<V>>)...);
+  return __builtin_shufflevector(a, b, Pick::at(I, kLanes<V>)...);
 #else
-  return __builtin_shuffle(a, b,
-                           Mask<V>{Constant<Pick::at(I, kLanes<V>, kQuad<Lane<V>>)>::value...});
+  return __builtin_shuffle(a, b, Mask<V>{Constant<Pick::at(I, kLanes<V>)>::value...});
 #endif
 }
 
-// Lane i of the result is lane Pick::at(i, lanes, lanes in a quad) of `a` followed by `b`.
+// Lane i of the result is lane Pick::at(i, lanes) of `a` followed by `b`.
 template <class Pick, class V>
 JAXPOOL_INLINE V shuffle(V a, V b) {
   return shuffle<Pick>(a, b, std::make_integer_sequence<int, kLanes<V>>{});
@@ -89,68 +88,51 @@ JAXPOOL_INLINE V shuffle(V a, V b) {
 // The first or the second half of a0 b0 a1 b1 ...
 template <int kHalf>
 struct Zip {
-  static constexpr int at(int i, int n, int) { return kHalf * n / 2 + i / 2 + i % 2 * n; }
+  static constexpr int at(int i, int n) { return kHalf * n / 2 + i / 2 + i % 2 * n; }
 };
 
 // The even or the odd lanes of both.
 template <int kOdd>
 struct Unzip {
-  static constexpr int at(int i, int, int) { return 2 * i + kOdd; }
+  static constexpr int at(int i, int) { return 2 * i + kOdd; }
 };
 
-// The same shuffle within each quad.
-template <class Pick>
-struct InQuads {
-  static constexpr int at(int i, int n, int quad) {
-    const int j = Pick::at(i % quad, quad, quad);
-    return i / quad * quad + j % quad + j / quad * n;
+// The even or the odd lanes of both, within each quad of Q lanes.
+template <int kOdd, int Q>
+struct UnzipQuads {
+  static constexpr int at(int i, int n) {
+    const int j = 2 * (i % Q) + kOdd;
+    return i / Q * Q + j % Q + j / Q * n;
   }
 };
 
-// Puts in order what unzipping within quads leaves: half quads of `a` and of `b` by turns.
+// Puts in order what that leaves: half quads of `a` and of `b` by turns.
+template <int Q>
 struct FromQuads {
-  static constexpr int at(int i, int n, int quad) {
-    const int j = i % (n / 2), half = quad / 2;
-    return j / half * quad + i / (n / 2) * half + j % half;
+  static constexpr int at(int i, int n) {
+    const int j = i % (n / 2), half = Q / 2;
+    return j / half * Q + i / (n / 2) * half + j % half;
   }
 };
 
-// The sums of neighbouring lanes of `a`, and then of `b`.
+// The even lanes of `a` and `b`, plus the odd lanes of `c` and `d`.
 template <class V>
-JAXPOOL_INLINE V sum_pairs(V a, V b) {
-  const V sums = shuffle<InQuads<Unzip<0>>>(a, b) + shuffle<InQuads<Unzip<1>>>(a, b);
-  return shuffle<FromQuads>(sums, sums);
+JAXPOOL_INLINE V sum_pairs(V a, V b, V c, V d) {
+  constexpr int Q = sizeof(V) == 32 ? kQuad<Lane<V>> : kLanes<V>;  // AVX2 shuffles within quads
+  const V sums = shuffle<UnzipQuads<0, Q>>(a, b) + shuffle<UnzipQuads<1, Q>>(c, d);
+  return shuffle<FromQuads<Q>>(sums, sums);
 }
 
 // The sum of each kCount cells, given the vectors that hold them: in order, or if kSplit as pairs
 // of vectors of even and odd cells.
-template <int kCount, bool kSplit, class V>
+template <int kCount, bool kSplit = false, class V>
 JAXPOOL_INLINE V sum_cells(const V* v) {
   if constexpr (kCount == 2) {
-    return kSplit ? v[0] + v[1] : sum_pairs(v[0], v[1]);
+    return kSplit ? v[0] + v[1] : sum_pairs(v[0], v[1], v[0], v[1]);
   } else {
-    return sum_pairs(sum_cells<kCount / 2, kSplit>(v),
-                     sum_cells<kCount / 2, kSplit>(v + kCount / 2));
+    const V a = sum_cells<kCount / 2, kSplit>(v), b = sum_cells<kCount / 2, kSplit>(v + kCount / 2);
+    return sum_pairs(a, b, a, b);
   }
-}
-
-// Transposes the squares that the quads of these vectors form.
-template <class V, int Q>
-JAXPOOL_INLINE void transpose_quads(V (&v)[Q]) {
-  static_assert(Q == kQuad<Lane<V>>);
-  unroll<Q / 2>([&](auto) JAXPOOL_LAMBDA {
-    V zipped[Q];
-    unroll<Q / 2>([&](auto i) JAXPOOL_LAMBDA {
-      zipped[2 * i] = shuffle<InQuads<Zip<0>>>(v[i], v[i + Q / 2]);
-      zipped[2 * i + 1] = shuffle<InQuads<Zip<1>>>(v[i], v[i + Q / 2]);
-    });
-    unroll<Q>([&](auto i) JAXPOOL_LAMBDA { v[i] = zipped[i]; });
-  });
-}
-
-template <class V>
-JAXPOOL_INLINE V broadcast(Lane<V> x) {
-  return x - V{};
 }
 
 }  // namespace jaxpool::cpu::JAXPOOL_ISA

@@ -1,0 +1,41 @@
+#include "cpu/cache.h"
+
+#include <map>
+#include <mutex>
+
+#include "cpu/isa.h"
+
+namespace jaxpool::cpu {
+
+// That is thousands of problems, so starting afresh beyond it is rare enough.
+constexpr int64_t kMostBytes = 64 << 20;
+
+std::shared_ptr<const Schedules> schedules_for(const Problem& problem) {
+  using Key = std::pair<double, std::vector<int64_t>>;
+  static struct Cache {
+    std::mutex mutex;
+    std::map<Key, std::shared_ptr<const Schedules>> entries;
+    int64_t bytes = 0;
+  }& cache = *new Cache;  // XLA's threads may outlive the static destructors
+
+  Key key{problem.divisor, {static_cast<int64_t>(problem.dtype), problem.backward}};
+  for (const Axis& a : problem.axes) {
+    key.second.insert(key.second.end(),
+                      {a.size, a.windows, a.window, a.stride, a.dilation, a.pad_low, a.data_end,
+                       a.count_begin, a.count_end, a.averaged});
+  }
+  std::unique_lock lock(cache.mutex);
+  if (auto found = cache.entries.find(key); found != cache.entries.end()) return found->second;
+  lock.unlock();
+  const auto schedules = std::make_shared<Schedules>();
+  int64_t bytes = 0;
+  for (const Plan& plan : make_plans(problem, instruction_set())) {
+    bytes += schedules->emplace_back(plan, instruction_set()).bytes;
+  }
+  lock.lock();
+  if (cache.bytes > kMostBytes) cache.entries.clear(), cache.bytes = 0;
+  cache.bytes += bytes;
+  return cache.entries[key] = schedules;
+}
+
+}  // namespace jaxpool::cpu

@@ -1,0 +1,218 @@
+// What the planning halves of the kernels share.
+#pragma once
+
+#include <cassert>
+
+#include "cpu/kernel.h"
+#include "cpu/simd/vector.h"
+
+namespace jaxpool::cpu::JAXPOOL_ISA {
+
+constexpr int64_t kLongestChain = 32;  // of float32 additions, which bounds the rounding error
+
+// The hardware's prefetcher stops at each page. This is far enough to hide the latency of memory,
+// and near enough for the nearest cache. Steps that take turns each need twice the lead.
+constexpr int64_t kBytesAhead = 4096;
+
+using Planner = void(const Block&, Program&);
+Planner plan_block;  // in kernels.cc: hands a block to the kernel that suits it
+
+inline int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+inline int64_t width_of(const Block& block) {
+  return JAXPOOL_VECTOR_BYTES / size_of(sum_type(block.src_type));
+}
+
+// The positions where a grid's windows might start, if its stride were 1.
+inline int64_t starts_of(const Windows& w) {
+  return (w.results - 1) * (w.grid.backward ? 1 : w.grid.stride) + 1;
+}
+
+// slide.cc shifts by up to a vector, which only the widest ones do in one instruction.
+inline bool can_slide(int64_t taps, int64_t step, int64_t width) {
+  return JAXPOOL_VECTOR_BYTES >= 64 && taps / 2 * step <= width;
+}
+
+// An array that grows, while a block is planned.
+template <class T>
+class List {
+ public:
+  explicit List(Program& program, int64_t capacity = 8)
+      : program_(&program), data_(borrow(capacity + 1)), capacity_(capacity + 1) {}
+  static List of(const T& item, Program& program) {
+    List list(program);
+    return list.add(item), list;
+  }
+
+  void add(const T& item) {
+    if (size_ == capacity_) {
+      data_ = static_cast<T*>(__builtin_memcpy(borrow(capacity_ *= 2), data_, size_ * sizeof(T)));
+    }
+    data_[size_++] = item;
+  }
+  void resize_down(int64_t size) { size_ = size; }
+  int64_t size() const { return size_; }
+  T* begin() const { return data_; }
+  T* end() const { return data_ + size_; }
+  T& back() const { return data_[size_ - 1]; }
+
+  struct Kept {
+    const T* data;
+    int64_t size;
+    JAXPOOL_INLINE const T* begin() const { return data; }
+    JAXPOOL_INLINE const T* end() const { return data + size; }
+  };
+  Kept keep() const {
+    return {static_cast<const T*>(program_->keep(data_, size_ * sizeof(T))), size_};
+  }
+
+ private:
+  T* borrow(int64_t count) { return static_cast<T*>(program_->borrow(count * sizeof(T))); }
+
+  Program* program_;
+  T* data_;
+  int64_t size_ = 0, capacity_;
+};
+template <class T>
+using Kept = typename List<T>::Kept;
+
+// Keeps `numbers`, unless they are null, in the type of the block's sums.
+inline const void* keep_numbers(const double* numbers, int64_t count, const Block& block,
+                                Program& program) {
+  if (!numbers) return nullptr;
+  if (block.src_type == DType::kF64) return program.keep(numbers, count * sizeof(double));
+  List<float> floats(program, count);
+  for (int64_t i = 0; i < count; ++i) floats.add(numbers[i]);
+  return floats.keep().data;
+}
+
+template <class T>
+JAXPOOL_INLINE T* at(Buffers buffers, Place place) {
+  return reinterpret_cast<T*>(buffers[place.buffer] + place.bytes);
+}
+
+// What every kernel's arguments start with: a block, but for its windows.
+struct Frame {
+  Place src, dst;
+  Loop planes;
+  int64_t lanes, divides;
+  int64_t src_ahead, dst_ahead;      // the bytes to prefetch ahead of each access, or 0
+  const void *of_planes, *of_lanes;  // factors, in the type of the sums
+
+  Frame(const Block& block, Program& program)
+      : src(block.src),
+        dst(block.dst),
+        planes(block.planes),
+        lanes(block.lanes),
+        divides(block.scaling.divides),
+        src_ahead(src.buffer != kOperand ? 0 : kBytesAhead << (dst.buffer != kResult)),
+        dst_ahead(dst.buffer != kResult ? 0 : kBytesAhead << (src.buffer != kOperand)),
+        of_planes(keep_numbers(block.scaling.planes, planes.count, block, program)),
+        of_lanes(keep_numbers(block.scaling.lanes, lanes, block, program)) {}
+
+  template <class T>
+  JAXPOOL_INLINE const T* src_of(Buffers buffers, int64_t plane) const {
+    return at<T>(buffers, src) + plane * planes.src_pitch;
+  }
+  template <class T>
+  JAXPOOL_INLINE T* dst_of(Buffers buffers, int64_t plane) const {
+    return at<T>(buffers, dst) + plane * planes.dst_pitch;
+  }
+  template <class S>
+  JAXPOOL_INLINE S of_plane(int64_t plane) const {
+    return of_planes ? static_cast<const S*>(of_planes)[plane] : 1;
+  }
+};
+
+inline Place shifted(Place place, int64_t elements, DType dtype) {
+  return {place.buffer, place.bytes + elements * size_of(dtype)};
+}
+
+// Whether result j is result i again, `shift` sources further.
+inline bool recurs(const Windows& windows, int64_t i, int64_t j, int64_t shift) {
+  const Span &a = windows.spans[i], &b = windows.spans[j];
+  bool alike =
+      a.count == b.count && a.factor == b.factor && (!a.count || a.first + shift == b.first);
+  for (int64_t t = 0; windows.weights && alike && t < a.count; ++t) {
+    const int64_t source = a.first + t * windows.step;
+    alike = windows.weights[source] == windows.weights[source + shift];
+  }
+  return alike;
+}
+
+inline Block part_of(Block block, int64_t begin, int64_t end) {
+  block.along.spans += begin;
+  block.along.results = end - begin;
+  block.along.grid = {};
+  block.dst = shifted(block.dst, begin * block.along.dst_pitch, block.dst_type);
+  return block;
+}
+
+inline Block planes_of(Block block, int64_t begin, int64_t end) {
+  block.planes.count = end - begin;
+  block.src = shifted(block.src, begin * block.planes.src_pitch, block.src_type);
+  block.dst = shifted(block.dst, begin * block.planes.dst_pitch, block.dst_type);
+  block.readable -= begin * block.planes.src_pitch;
+  if (block.scaling.planes) block.scaling.planes += begin;
+  return block;
+}
+
+// A copy whose lanes are whole rows of the block's results, with their factors.
+inline Block as_one_row(Block block, Program& program) {
+  const double* const of_lanes = block.scaling.lanes;
+  const int64_t lanes = block.lanes, all = block.along.results * lanes;
+  List<double> factors(program, all);
+  bool varies = false;
+  for (int64_t i = 0; i < all; ++i) {
+    factors.add(block.along.spans[i / lanes].factor * (of_lanes ? of_lanes[i % lanes] : 1));
+    varies |= factors.back() != 1;
+  }
+  block.lanes = all, block.along = kCopy, block.scaling.lanes = varies ? factors.begin() : nullptr;
+  return block;
+}
+
+// The results between the borders: whole periods that are all alike.
+struct Interior {
+  int64_t begin, end;
+
+  explicit Interior(const Windows& w) : begin(max(w.results - w.period, 0) / 2), end(begin) {
+    while (end + w.period < w.results && recurs(w, end, end + w.period, w.shift)) ++end;
+    while (end > begin && begin > 0 && recurs(w, begin - 1, begin - 1 + w.period, w.shift)) --begin;
+    end = min(begin + ((end - begin) / w.period + 1) * w.period, w.results);
+  }
+
+  // Plans the other results, with enough of their neighbours to fill a vector.
+  void plan_borders(const Block& block, Planner plan, Program& program) const {
+    const int64_t all = block.along.results,
+                  least = min(ceil_div(width_of(block), block.lanes), all);
+    if (begin > 0) plan(part_of(block, 0, max(begin, least)), program);
+    if (end < all) plan(part_of(block, min(end, all - least), all), program);
+  }
+
+  // Plans each plane as a block whose planes are the periods, and then the borders.
+  void plan_periods(const Block& block, Planner plan, Program& program) const {
+    const Windows& w = block.along;
+    assert((end - begin) % w.period == 0);
+    for (int64_t plane = 0; plane < block.planes.count; ++plane) {
+      Block one = part_of(planes_of(block, plane, plane + 1), begin, begin + w.period);
+      one.planes = {(end - begin) / w.period, w.shift * w.src_pitch, w.period * w.dst_pitch};
+      if (one.scaling.planes) one.scaling.all *= *one.scaling.planes, one.scaling.planes = nullptr;
+      plan(one, program);
+    }
+    plan_borders(block, plan, program);
+  }
+};
+
+// Returns choose(Src{}, Dst{}) for the block's types. Sums are one of them, or they agree.
+template <class Choose>
+Run with_types(const Block& block, Choose choose) {
+  const DType src = block.src_type, dst = block.dst_type;
+  if (src == DType::kF64) return choose(double{}, double{});
+  if (src == DType::kF32 && dst == src) return choose(float{}, float{});
+  const auto with_half = [&](auto half) -> Run {
+    if (src == DType::kF32) return choose(float{}, half);
+    return dst == DType::kF32 ? choose(half, float{}) : choose(half, half);
+  };
+  return src == DType::kBF16 || dst == DType::kBF16 ? with_half(BF16{}) : with_half(F16{});
+}
+
+}  // namespace jaxpool::cpu::JAXPOOL_ISA
