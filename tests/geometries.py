@@ -68,7 +68,10 @@ def _draw(rng, most_elements):
     sizes = [shape[axis] for axis in axes]
     axes = [axis - rng.choice([0, len(shape)]) for axis in axes]
     if rng.random() < 0.25:
-        windows = [rng.choice([1, rng.randint(1, n), rng.randint(1, 3 * n)]) for n in sizes]
+        windows = [
+            rng.choice([1, rng.randint(1, n), rng.randint(1, 3 * n), -(-n // 2), 2 * n])
+            for n in sizes
+        ]
         return adaptive(tuple(shape), axes, *windows)
 
     windows = [rng.choice([1, 2, 2, 3, 3, 4, 5, rng.randint(1, min(n + 2, 400))]) for n in sizes]

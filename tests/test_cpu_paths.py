@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import pytest
 from geometries import DTYPES, adaptive, check_case, fixed, random_case
-from oracle import Oracle
+from oracle import Oracle, assert_pooled
 
 from jaxpool import _cpu, _ffi_lowering
 
@@ -85,6 +85,38 @@ def test_one_item_is_shared_among_threads(case):
 def test_long_strides_are_not_summed_at_every_position(case):
     for backward in False, True:
         assert "cascade" not in plan(case, backward)["kernels"]
+
+
+@pytest.mark.parametrize("output_shape", [(12, 32, 1), (6, 16, 1), (3, 128, 1), (1, 128, 32)])
+def test_axes_that_shrink_and_grow_by_whole_ratios(output_shape):
+    check_case(adaptive((1, 3, 64, 16), [1, 2, 3], *output_shape), implementation="ffi")
+
+
+@pytest.mark.parametrize("rank, window", [(1, 64), (2, 64), (3, 64), (3, 42), (4, 32)])
+def test_rounding_errors_of_the_axes_stay_within_the_bound_together(rank, window):
+    # Each small term is half a unit in the last place of the sum, and so is lost in a chain.
+    x = np.zeros((window + 1,) * rank + (16,), np.float32)
+    for axis in range(rank):
+        np.moveaxis(x, axis, 0)[(slice(window), *[0] * (rank - 1))] = 2.0**-24
+    x[(0,) * rank] = 1
+    case = fixed(x.shape, list(range(rank)), window, window)
+    assert_pooled(case.function("ffi")(x), case.oracle.forward, x)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        fixed((1, 8_000_000), [1], 3, 1, 2_000_000, 2_000_000, count_include_pad=False),
+        adaptive((1, 4096, 4096, 3), LAST, 1, 1),
+    ],
+    ids=str,
+)
+def test_few_kinds_of_tile_are_planned(case):
+    assert plan(case, backward=True)["kinds"] <= 10
+
+
+def test_a_large_result_is_not_summed_in_parts():
+    assert not plan(adaptive((1, 2048, 100), LAST, 1, 4_000_000))["in_parts"]
 
 
 def test_one_mean_is_summed_in_parts():

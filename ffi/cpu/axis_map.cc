@@ -6,8 +6,9 @@
 namespace jaxpool::cpu {
 namespace {
 
-constexpr int64_t kMostPadded = 4;  // times its size, for an axis whose padding is written out
-constexpr int64_t kShortRow = 32;   // elements; a part of one would not fill a vector
+constexpr int64_t kMostPadded = 4;    // times its size, for an axis whose padding is written out
+constexpr double kMostUnread = 0.25;  // of a row, that costs less than a gap in it
+constexpr int64_t kShortRow = 32;     // elements; a part of one would not fill a vector
 
 int64_t floor_div(int64_t a, int64_t b) { return a / b - (a % b < 0); }
 
@@ -34,7 +35,7 @@ AxisMap::AxisMap(const Problem& problem, const Axis& axis, Range results)
   const int64_t unread = end - sources_.end;
   const bool is_short =
       &axis == &problem.axes.end()[-2] && end * problem.axes.back().size <= kShortRow;
-  if (results.size() == problem.results(axis) && (4 * unread <= end || is_short))
+  if (results.size() == problem.results(axis) && (unread <= kMostUnread * end || is_short))
     sources_.end = end;
 }
 
@@ -44,6 +45,11 @@ int64_t AxisMap::period() const {
 }
 
 int64_t AxisMap::phase() const {
+  // All the tiles within one long window copy its source.
+  if (problem_.backward && sources_.size() == 1 && axis_.dilation == 1 &&
+      has_uniform_divisor(axis_) && axis_.windows_of(results_.begin).count &&
+      axis_.windows_of(results_.end - 1).count)
+    return INT64_MAX;
   bool interior = reach_.begin == sources_.begin && reach_.end == sources_.end;
   if (interior && problem_.backward && !axis_.adaptive()) {
     const auto whole = [&](int64_t i) {

@@ -6,6 +6,9 @@
 namespace jaxpool::cpu {
 namespace {
 
+// Roundings of float32, which the steps share. The promised 1e-5 would allow 167.
+constexpr int64_t kErrorBudget = 128;
+
 // A box of elements in a buffer.
 struct View {
   Place place;
@@ -47,6 +50,7 @@ class Blocks {
     const bool last = &step == &plan.steps.back(), backward = plan.problem.backward;
     block_.src_type = src.dtype, block_.dst_type = dst.dtype;
     block_.spare = kFirstScratch + plan.steps.size() - 1;
+    block_.chain = kErrorBudget / std::clamp<int64_t>(plan.steps.size(), 2, kErrorBudget / 2);
     block_.scaling.divides = last && divides(plan);
     const double divisor = last ? uniform_divisor(plan.problem) : 1;
     block_.scaling.all = block_.scaling.divides ? divisor : 1 / divisor;

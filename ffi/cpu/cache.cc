@@ -34,8 +34,8 @@ std::shared_ptr<const Schedules> schedules_for(const Problem& problem) {
   }
   lock.lock();
   if (cache.bytes > kMostBytes) cache.entries.clear(), cache.bytes = 0;
-  cache.bytes += bytes;
-  return cache.entries[key] = schedules;
+  if (cache.entries.emplace(key, schedules).second) cache.bytes += bytes;
+  return schedules;
 }
 
 }  // namespace jaxpool::cpu

@@ -61,6 +61,8 @@ struct Scaling {
   const double *planes, *lanes;  // a factor for each, or null
 };
 
+constexpr int64_t kMostHalvedWindow = 8;  // halve.cc takes the powers of two up to it
+
 // A piece of a tile, of the shape (planes, pooled axes, lanes). Lanes are contiguous.
 constexpr int kMostFusedAxes = 3;
 struct Block {
@@ -73,6 +75,7 @@ struct Block {
   Scaling scaling;
   int64_t readable;  // elements from `src` on
   int64_t spare;     // the first buffer that nothing else uses
+  int64_t chain;     // the most terms that a long sum may add up in float32
 };
 
 using Buffers = char* const*;

@@ -41,6 +41,7 @@ nb::dict describe(const std::string& dtype, bool backward, std::vector<int64_t> 
   description["axes_by_step"] = steps;
   description["kernels"] = schedule.kernels;
   description["tiles"] = schedule.tiles;
+  description["kinds"] = schedule.kinds.size();
   description["in_parts"] = schedules->size() > 1;
   return description;
 }

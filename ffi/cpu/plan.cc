@@ -10,17 +10,29 @@ namespace {
 // Pooling several axes in one step saves a trip through a buffer, but adds up the product of their
 // taps. That pays up to these products, for windows that overlap and for those that do not.
 constexpr int64_t kMostOverlappingTaps = 9, kMostDisjointTaps = 16;
-constexpr int64_t kMostHalvedWindow = 8;  // halve.cc takes the powers of two up to it
 constexpr double kLeastCopiedGrowth = 8;  // from which a copy of the sources costs next to nothing
 constexpr double kLeastGrowth = 1.25;     // of a step that expands; padding adds less
 constexpr int64_t kBytesPerPart = 256 << 10;  // of an operand that is summed in parts
-constexpr int64_t kLeastPart = 32;            // cells, or finishing would take as long as the parts
+constexpr int64_t kLeastPart = 32;  // sources for each sum, or finishing would take as long
 constexpr int64_t kMostParts = 64;
 constexpr int64_t kEnoughItems = 8;  // to keep threads busy without parts
 
-int64_t lanes_after(const Problem& problem, int d) {
+double growth(const Problem& problem, const Step& step) {
+  double growth = 1;
+  for (int d = step.begin; d < step.end; ++d) {
+    growth *=
+        static_cast<double>(problem.results(problem.axes[d])) / problem.sources(problem.axes[d]);
+  }
+  return growth;
+}
+
+// A step that expands runs after those of the inner axes, and any other before them.
+int64_t lanes_of(const Problem& problem, const Step& step) {
+  const bool expands = growth(problem, step) > kLeastGrowth;
   int64_t lanes = 1;
-  while (++d < static_cast<int>(problem.axes.size())) lanes *= problem.axes[d].size;
+  for (auto axis = problem.axes.begin() + step.end; axis != problem.axes.end(); ++axis) {
+    lanes *= expands ? problem.results(*axis) : problem.sources(*axis);
+  }
   return lanes;
 }
 
@@ -29,7 +41,7 @@ bool should_extend(const Plan& plan, const Step& step) {
   const Problem& problem = plan.problem;
   if (!is_pooled(problem.axes[step.begin - 1]) || step.end - step.begin == kMostFusedAxes)
     return false;
-  const int64_t lanes = lanes_after(problem, step.end - 1);
+  const int64_t lanes = lanes_of(problem, {step.begin - 1, step.end});
   if (lanes == 1) {  // only windows that can be halved
     const Axis &own = problem.axes[step.end - 1], &outer = problem.axes[step.begin - 1];
     const auto tiles = [&](const Axis& axis) {
@@ -53,15 +65,6 @@ bool should_extend(const Plan& plan, const Step& step) {
   return taps <= (overlaps ? kMostOverlappingTaps : kMostDisjointTaps);
 }
 
-double growth(const Problem& problem, const Step& step) {
-  double growth = 1;
-  for (int d = step.begin; d < step.end; ++d) {
-    growth *=
-        static_cast<double>(problem.results(problem.axes[d])) / problem.sources(problem.axes[d]);
-  }
-  return growth;
-}
-
 // Outer axes have long contiguous lanes, which makes them the cheap ones. So they go where the data
 // is largest: first while it shrinks, and last when it expands.
 std::vector<Step> steps_of(const Plan& plan) {
@@ -75,7 +78,7 @@ std::vector<Step> steps_of(const Plan& plan) {
   }
   // A few sources do not fill a vector, and only a buffer can be read past its end.
   if (steps.empty() ||
-      (steps[0].end - steps[0].begin == 1 && lanes_after(problem, steps[0].begin) < plan.width &&
+      (steps[0].end - steps[0].begin == 1 && lanes_of(problem, steps[0]) < plan.width &&
        growth(problem, steps[0]) > kLeastCopiedGrowth)) {
     steps.insert(steps.begin(), {0, 0});
   }
@@ -97,8 +100,10 @@ int64_t parts_of(const Problem& problem) {
       !std::all_of(problem.axes.begin(), problem.axes.end(), has_uniform_divisor)) {
     return 1;
   }
-  const int64_t item_bytes = problem.bytes() / problem.axes[0].size;
-  return std::min({item_bytes / kBytesPerPart, kMostParts, axis.size / kLeastPart});
+  const int64_t sources = problem.source_elements();
+  const int64_t item_bytes = sources / problem.axes[0].size * size_of(problem.dtype);
+  return std::min(
+      {item_bytes / kBytesPerPart, kMostParts, sources / problem.result_elements() / kLeastPart});
 }
 
 }  // namespace

@@ -85,6 +85,9 @@ class Tiler {
                          : problem_.backward ? shared
                                              : ceil_div(shared, axis.stride);
     const size_t s = step_of(d);
+    // Going backward, the divisors of a border tile's whole halo are planned too.
+    if (s == 0 && problem_.backward && !has_uniform_divisor(axis) && halo > kLongestSharedRow)
+      return halo / 4;
     if (s == 0) return !axis.adaptive() && most_taps(axis, true) >= kLeastSharedOverlap ? halo : 1;
     // Each tile within one window also repeats the steps that shrank that window's source.
     const int64_t window = volume(s) < volume(0) ? results(d) / problem_.sources(axis) : 1;

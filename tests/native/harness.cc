@@ -68,8 +68,11 @@ int64_t add_pooled_axis(Random& random, Call& call, int64_t n, Style style) {
   call.dilation.push_back(adaptive ? 1 : d);
   call.pad_low.push_back(adaptive ? 0 : low);
   call.pad_high.push_back(adaptive ? 0 : high);
-  if (adaptive)
-    return style == kGlobal ? 1 : random.among({1, random.between(1, n), random.between(1, 3 * n)});
+  if (style == kGlobal) return 1;
+  if (adaptive) {
+    return random.among({1, random.between(1, n), random.between(1, 3 * n), n, (n + 1) / 2,
+                         (n + 3) / 4, 2 * n, 4 * n});
+  }
 
   const int64_t room = n + low + high - ((k - 1) * d + 1);
   if (room < 0) return 0;
@@ -101,7 +104,7 @@ std::optional<Call> draw(Random& random, int64_t least_elements, int64_t most_el
   for (int64_t a = 0; a < rank; ++a) {
     if (random.between(0, 9) == 0) add_unpooled(random.among({2, 5}));
     call.axes.push_back(cells.size());
-    cells.push_back(random.between(1, longest));
+    cells.push_back(random.among({1, 1, 1, 4}) * random.between(1, longest));
     if (volume(cells) > most_elements) return {};
     windows.push_back(add_pooled_axis(random, call, cells.back(), style));
   }

@@ -57,6 +57,7 @@ void* operator new(size_t bytes, std::align_val_t) {
 void operator delete(void* data) noexcept { std::free(data); }
 void operator delete(void* data, size_t) noexcept { std::free(data); }
 void operator delete(void* data, std::align_val_t) noexcept { std::free(data); }
+void operator delete(void* data, size_t, std::align_val_t) noexcept { std::free(data); }
 
 int main() {
   std::setvbuf(stdout, nullptr, _IOLBF, 0);

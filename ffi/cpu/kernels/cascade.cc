@@ -5,9 +5,6 @@
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
 
-void plan_gather(const Block&, const Place* arrays, int64_t count, Program&);
-void plan_slide(const Block&, const Grid&, int64_t sources, const double* weights, Program&);
-
 namespace {
 
 constexpr int64_t kMostDirectTaps = 8;  // beyond them, another level saves more than it costs
@@ -44,25 +41,34 @@ class Cascade {
       List<Span> spans(program_, w.results);
       for (int64_t i = 0; i < w.results; ++i) spans.add({i * grid_.stride, 1, w.spans[i].factor});
       last.src = level(arrays, starts_ * lanes_);
-      last.along = {spans.begin(), w.results, starts_, lanes_, w.dst_pitch, 1, 1, 1,
-                    grid_.stride,  nullptr,   {}};
+      last.along = row_of(spans, starts_, w.dst_pitch);
+      last.along.shift = grid_.stride;
       last.readable = flat(starts_ * lanes_) + width_of(block_);
       last.spare = spare_;
       return plan_block(last, program_);
     }
-    plan_gather(as_one_row(last, program_), arrays.begin(), arrays.size(), program_);
+    plan_sum_of_arrays(as_one_row(last, program_), arrays.begin(), arrays.size(), program_);
   }
 
  private:
+  Windows row_of(const List<Span>& spans, int64_t sources, int64_t dst_pitch) const {
+    Windows row = kCopy;
+    row.spans = spans.begin(), row.results = spans.size(), row.sources = sources;
+    row.src_pitch = lanes_, row.dst_pitch = dst_pitch;
+    return row;
+  }
+
   int64_t flat(int64_t length) const { return (block_.planes.count - 1) * pitch_ + length; }
 
   // A copy of `elements` into a new buffer, which can be read up to a line further.
   Block into_buffer(Place src, int64_t elements) {
     const int64_t line = (kLineVectors * width_of(block_) + grid_.dilation * lanes_) * 2;
     const Place dst = program_.reserve(spare_++, (elements + line) * size_of(sums_));
-    return {src, dst,   sums_, sums_,    {1, 0, 0},
-            {},  kCopy, 0,     elements, {false, 1, nullptr, nullptr},
-            0,   spare_};
+    Block block = block_;
+    block.src = src, block.dst = dst, block.src_type = block.dst_type = sums_;
+    block.planes = {1, 0, 0}, block.along = kCopy, block.lanes = elements;
+    block.scaling = {false, 1, nullptr, nullptr}, block.readable = 0, block.spare = spare_;
+    return block;
   }
 
   // The sources as sums, weighted, spread out and between zeros.
@@ -87,15 +93,15 @@ class Cascade {
     Block pad = into_buffer(block_.src, flat(pitch_));
     pad.src_type = block_.src_type, pad.lanes = lanes_, pad.readable = block_.readable;
     pad.planes = {block_.planes.count, block_.planes.src_pitch, pitch_};
-    pad.along = {spans.begin(), cells, w.sources, w.src_pitch, lanes_, 1, 1,
-                 spread,        1,     w.weights, {}};
+    pad.along = row_of(spans, w.sources, lanes_);
+    pad.along.src_pitch = w.src_pitch, pad.along.period = spread, pad.along.weights = w.weights;
     plan_block(pad, program_);
     return pad.dst;
   }
 
   Place level(const List<Place>& arrays, int64_t length) {
     const Block level = into_buffer(*arrays.begin(), flat(length));
-    plan_gather(level, arrays.begin(), arrays.size(), program_);
+    plan_sum_of_arrays(level, arrays.begin(), arrays.size(), program_);
     return level.dst;
   }
 
@@ -106,8 +112,8 @@ class Cascade {
     for (int64_t i = 0; i < lines; ++i) spans.add({i, term.taps, 1});
     Block scan = into_buffer(term.at, flat(length));
     scan.lanes = term.step;
-    scan.along = {spans.begin(), lines, lines + term.taps - 1, term.step, term.step, 1, 1, 1, 1,
-                  nullptr,       {}};
+    scan.along = row_of(spans, lines + term.taps - 1, term.step);
+    scan.along.src_pitch = term.step;
     plan_block(scan, program_);
     return scan.dst;
   }
@@ -126,15 +132,13 @@ class Cascade {
     if (can_slide(term.taps, term.step, width_of(block_)) && flat(length) >= width_of(block_)) {
       const Block level = into_buffer(term.at, flat(length));
       const int64_t sources = level.lanes + (term.taps - 1) * term.step;
-      plan_slide(level, {false, term.taps, 1, term.step, 0}, sources, nullptr, program_);
+      plan_slid_row(level, {false, term.taps, 1, term.step, 0}, sources, nullptr, program_);
       return arrays.add(level.dst);
     }
-    int64_t radix = radix_to_lines(term.step);
-    const bool scans = may_scan && term.taps >= kLeastScannedLines * radix;
+    const bool scans = may_scan && term.taps >= kLeastScannedLines * radix_to_lines(term.step);
     const auto loads = [&](int64_t r) { return r + term.taps / r + term.taps % r; };
-    for (int64_t r = scans ? kMostRadix : radix = 2; ++r <= kMostRadix;) {
-      if (loads(r) < loads(radix)) radix = r;
-    }
+    int64_t radix = scans ? radix_to_lines(term.step) : 2;
+    for (int64_t r = 3; !scans && r <= kMostRadix; ++r) radix = loads(r) < loads(radix) ? r : radix;
     const Term wide{term.at, term.taps / radix, term.step * radix};
     const int64_t longer = length + (radix - 1) * term.step;
     List<Place> parts(program_);

@@ -6,7 +6,6 @@
 namespace jaxpool::cpu::JAXPOOL_ISA {
 namespace {
 
-constexpr int kWords = kLanes<Picks>;
 constexpr int kChains = 4;                          // that hide the latency of an addition
 constexpr int64_t kLongestSum = 2 * kLongestChain;  // in vectors
 
@@ -164,7 +163,7 @@ void plan_fold(const Block& block, Program& program) {
   assert(block.lanes < width_of(block));
   const Interior interior(w);
   const int64_t periods = (interior.end - interior.begin) / w.period;
-  block.lanes == 1 && periods >= kChains* min(block.planes.count, 2 * kChains)
+  block.lanes == 1 && periods >= min(block.planes.count, 2 * kChains) * kChains
       ? interior.plan_periods(block, plan_planes, program)
       : plan_planes(block, program);
 }

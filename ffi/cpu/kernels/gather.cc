@@ -13,9 +13,8 @@ constexpr int64_t kMostVectors = 8;
 // Narrow strips go in groups that fit the registers.
 constexpr int kNarrowPlanes = 4, kMostNarrowVectors = JAXPOOL_VECTOR_BYTES > 32 ? 4 : 3;
 constexpr int64_t kMostPeriodVectors = 3;  // wider ones stream better one at a time
-constexpr int64_t kLeastOwnVectors =
-    8;                                // shorter lanes join those of their neighbours, if they can
-constexpr int64_t kLeastRepeats = 4;  // that repay a call of their own
+constexpr int64_t kLeastOwnVectors = 8;    // shorter lanes join their neighbours, if they can
+constexpr int64_t kLeastRepeats = 4;       // that repay a call of their own
 
 // Neighbouring results of the innermost axis that are alike: `repeats` sums, `shift` apart, each of
 // which is stored `copies` times.
@@ -193,8 +192,7 @@ void add_call(const Block& block, const List<Line>& lines, const List<Cell>& cel
 
 }  // namespace
 
-// The sources are the sums of `count` arrays, which are laid out alike.
-void plan_gather(const Block& block, const Place* arrays, int64_t count, Program& program) {
+void plan_sum_of_arrays(const Block& block, const Place* arrays, int64_t count, Program& program) {
   const Windows& w = block.along;
   const int64_t copies =
       block.lanes >= kPageLanes && block.dst_type == sum_type(block.dst_type) ? 1 : kMostCopies;
@@ -225,7 +223,7 @@ void plan_gather(const Block& block, const Place* arrays, int64_t count, Program
 // In a long row of narrow strips, the periods between the borders serve as planes.
 void plan_gather(const Block& block, Program& program) {
   const auto plan = [](const Block& block, Program& program) {
-    plan_gather(block, &block.src, 1, program);
+    plan_sum_of_arrays(block, &block.src, 1, program);
   };
   const Windows& w = block.along;
   const Interior interior(w);

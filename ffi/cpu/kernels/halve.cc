@@ -114,12 +114,13 @@ bool can_halve(const Block& block) {
   const Windows& w = block.along;
   const int64_t stride = w.grid.stride, window = w.grid.window;
   if (block.lanes != 1 || w.src_pitch != 1 || w.dst_pitch != 1 || block.scaling.lanes ||
-      stride < 2 || 8 % stride || w.grid.dilation != 1 || window < stride || window > 4 * stride ||
-      (stride > 2 && window % stride) || (block.outer_axes && !is_tiled(w))) {
+      stride < 2 || kMostHalvedWindow % stride || w.grid.dilation != 1 || window < stride ||
+      window > 4 * stride || (stride > 2 && window % stride) ||
+      (block.outer_axes && !is_tiled(w))) {
     return false;
   }
   for (int d = 0; d < block.outer_axes; ++d) {
-    if (!is_tiled(block.outer[d])) return false;
+    if (!is_tiled(block.outer[d]) || (!w.grid.backward && block.outer[d].period > 1)) return false;
   }
   const Interior interior = interior_of(w);
   const int64_t results = interior.end - interior.begin;
@@ -158,6 +159,7 @@ void plan_halve(const Block& block, Program& program) {
                                        o.period * o.dst_pitch};
     factor *= o.spans->factor;
   }
+  assert(can_halve(block) && (backward || places.size() == 1));
   if (!block.outer_axes && !block.scaling.planes) loops[0] = inner.planes, inner.planes = {1, 0, 0};
   const Halve arguments{{inner, program},
                         loops[1],

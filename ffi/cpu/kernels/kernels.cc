@@ -4,10 +4,6 @@
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
 
-Planner plan_cascade, plan_fold, plan_gather, plan_halve, plan_permute, plan_roll, plan_scan,
-    plan_slide;
-bool can_halve(const Block&);
-
 namespace {
 
 // Costs are counted in unaligned loads for each result.

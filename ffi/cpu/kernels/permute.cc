@@ -6,12 +6,9 @@
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
 
-void plan_gather(const Block&, Program&);
-
 namespace {
 
 constexpr int kStretches = 4;
-constexpr int kWords = kLanes<Picks>;
 constexpr int64_t kFurthestAhead = 32 << 10;  // bytes, that the nearest cache still holds
 constexpr int64_t kLongestStretch = 64;       // vectors, whose terms then stay in the cache
 constexpr int64_t kLeastRecurring = 32;       // vectors of a row, that repay a call of their own
@@ -202,6 +199,7 @@ void plan_planes(const Block& block, Program& program) {
     const int64_t readable = block.readable - (planes - g) * block.planes.src_pitch;
     if (g * row < width || readable < width || (g > 1 && g % period)) continue;
     const int64_t r = planes >= kStretches * g ? kStretches : 1, columns = ceil_div(g * row, width);
+    // In quarters of a column: each pass has its loop, and each column its table.
     const int64_t work = ceil_div(planes, r * g) * (4 * columns + 2) * (r + 2) + 4 * columns;
     if (work < least) least = work, group = g, stretches = r;
   }

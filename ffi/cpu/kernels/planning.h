@@ -16,6 +16,13 @@ constexpr int64_t kBytesAhead = 4096;
 
 using Planner = void(const Block&, Program&);
 Planner plan_block;  // in kernels.cc: hands a block to the kernel that suits it
+Planner plan_cascade, plan_fold, plan_gather, plan_halve, plan_permute, plan_roll, plan_scan,
+    plan_slide;
+bool can_halve(const Block&);
+// A gather whose sources are the sums of `count` arrays, which are laid out alike.
+void plan_sum_of_arrays(const Block&, const Place* arrays, int64_t count, Program&);
+// A slide whose block has a row of results as its lanes. All else counts elements too.
+void plan_slid_row(const Block&, const Grid&, int64_t sources, const double* weights, Program&);
 
 inline int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 inline int64_t width_of(const Block& block) {

@@ -10,7 +10,6 @@ namespace {
 
 constexpr int64_t kMostVectors = 8;
 constexpr int64_t kLeastShared = 3;  // fewer windows on a pivot are summed one by one
-constexpr int64_t kLongestWalk = 2 * kLongestChain;
 constexpr double kOne = 1;
 
 // Neighbouring windows of one residue class, and how many sources each has on either side.
@@ -26,7 +25,7 @@ struct Scan : Frame {
   Kept<Group> groups;
   Kept<Result> results;
   const void* weights;  // of each source, or else a single one
-  int64_t src_pitch, step, weight_pitch, dst_pitch;
+  int64_t src_pitch, step, weight_pitch, dst_pitch, chain;
   Place lower;  // a strip for each window of a group
 };
 
@@ -51,11 +50,11 @@ struct Total {
 template <class St, bool kPlain>
 struct Walk {
   const typename St::Src* src;
-  int64_t at, step, ahead, done = 0, limit = kLongestWalk;
+  int64_t at, step, ahead, limit, done = 0;
   St recent{};
 
   JAXPOOL_INLINE St take(int64_t count, const Scan& s, Total<St>& total) {
-    for (;; limit += kLongestWalk) {
+    for (;; limit += s.chain) {
       for (; done < (kPlain ? count : min(count, limit)); ++done, at += step) {
         const auto* weights = static_cast<const typename St::S*>(s.weights);
         recent.add(St::from(src + at * s.src_pitch, St::last_of(s.lanes)),
@@ -64,10 +63,10 @@ struct Walk {
       }
       if (kPlain || done == count) break;
       total.rounded.assign(recent), recent = {};
-      total.add(limit == kLongestWalk);
+      total.add(limit == s.chain);
     }
     St sums = recent;
-    if (!kPlain && limit > kLongestWalk) sums.add(total.rounded);
+    if (!kPlain && limit > s.chain) sums.add(total.rounded);
     return sums;
   }
 };
@@ -85,10 +84,10 @@ void scan(const void* arguments, Buffers buffers) {
       St::cover(s.lanes, [&](int64_t lane) JAXPOOL_LAMBDA {
         const auto* src = s.src_of<typename St::Src>(buffers, plane) + lane;
         auto* dst = s.dst_of<typename St::Dst>(buffers, plane) + group.dst + lane;
-        Walk<St, kPlain> down{src, group.pivot - s.step, -s.step, 0};
+        Walk<St, kPlain> down{src, group.pivot - s.step, -s.step, 0, s.chain};
         for (int64_t i = group.results; i-- > 0;)
           lower[i].assign(down.take(results[i].below, s, total));
-        Walk<St, kPlain> up{src, group.pivot, s.step, s.src_ahead};
+        Walk<St, kPlain> up{src, group.pivot, s.step, s.src_ahead, s.chain};
         for (int64_t i = 0; i < group.results; ++i) {
           St sums = up.take(results[i].above, s, total);
           sums.add(lower[i]);
@@ -127,6 +126,7 @@ void plan_scan(const Block& block, Program& program) {
       most = max(most, count);
     }
   }
+  const int64_t vectors = min(2 * ceil_div(block.lanes, width_of(block)), kMostVectors);
   Scan s{{block, program},
          groups.keep(),
          results.keep(),
@@ -135,7 +135,8 @@ void plan_scan(const Block& block, Program& program) {
          w.step,
          w.weights != nullptr,
          w.classes * w.dst_pitch,
-         program.reserve(block.spare, most * kMostVectors * JAXPOOL_VECTOR_BYTES)};
+         block.chain,
+         program.reserve(block.spare, most * vectors * JAXPOOL_VECTOR_BYTES)};
   // The same strip of the next group. If windows share nothing, a later strip of this one.
   if (most > 1) {
     if (s.src_ahead)
@@ -144,7 +145,7 @@ void plan_scan(const Block& block, Program& program) {
   } else if (s.src_ahead && block.lanes > kMostVectors * width_of(block)) {
     s.src_ahead = kMostVectors * JAXPOOL_VECTOR_BYTES;
   }
-  const bool is_plain = longest <= kLongestWalk && !w.weights;
+  const bool is_plain = longest <= block.chain && !w.weights;
   const Run run = with_strip(block, kMostVectors, [&](auto strip) {
     return is_plain ? scan<decltype(strip), true> : scan<decltype(strip), false>;
   });

@@ -6,8 +6,8 @@
 namespace jaxpool::cpu::JAXPOOL_ISA {
 namespace {
 
-constexpr int kVectors = 6;       // at a time, which hides the latency of the rounds
-constexpr int kMostGrowths = 10;  // which reach 63 taps
+constexpr int kVectors = 6;      // at a time, which hides the latency of the rounds
+constexpr int kMostGrowths = 8;  // which 31 taps need
 
 // Adds the sums `shift` elements back to themselves, or else to the cells.
 struct Growth {
@@ -88,9 +88,8 @@ void slide(const void* arguments, Buffers buffers) {
 
 }  // namespace
 
-// The block's lanes are a row of results. All else counts elements too.
-void plan_slide(const Block& row, const Grid& grid, int64_t sources, const double* weights,
-                Program& program) {
+void plan_slid_row(const Block& row, const Grid& grid, int64_t sources, const double* weights,
+                   Program& program) {
   const int64_t width = width_of(row), extent = (grid.window - 1) * grid.dilation;
   assert(can_slide(grid.window, grid.dilation, width) && min(sources, row.lanes) >= width);
   List<Growth> growths(program);
@@ -117,8 +116,8 @@ void plan_slide(const Block& block, Program& program) {
   List<double> weights(program);
   for (int64_t i = 0; w.weights && i < w.sources * lanes; ++i) weights.add(w.weights[i / lanes]);
   const Grid grid{false, w.grid.window, 1, w.grid.dilation * lanes, origin * lanes};
-  plan_slide(as_one_row(block, program), grid, w.sources * lanes,
-             w.weights ? weights.begin() : nullptr, program);
+  plan_slid_row(as_one_row(block, program), grid, w.sources * lanes,
+                w.weights ? weights.begin() : nullptr, program);
 }
 
 }  // namespace jaxpool::cpu::JAXPOOL_ISA

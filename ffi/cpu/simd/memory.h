@@ -91,7 +91,8 @@ JAXPOOL_INLINE void store_two(T* to, V a, V b) {
   }
 }
 
-// The same, as their even and their odd elements. In bfloat16 that takes no shuffle.
+// The same, as their even and their odd elements. In bfloat16 that takes no shuffle, and
+// only the factors that go with it come in other types.
 template <class T, class V>
 JAXPOOL_INLINE void load_split(const T* from, V& even, V& odd) {
   if constexpr (std::is_same_v<T, BF16>) {

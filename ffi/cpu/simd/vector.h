@@ -41,7 +41,8 @@ template <class V>
 using Mask = decltype(std::declval<V>() < std::declval<V>());
 
 // A full vector, as the words that `pick` moves.
-using Picks = Vec<int32_t, kWidth<int32_t>>;
+constexpr int kWords = kWidth<int32_t>;
+using Picks = Vec<int32_t, kWords>;
 
 enum class BF16 : uint16_t {};
 enum class F16 : uint16_t {};
