@@ -1,4 +1,4 @@
-// The signature of the version 1 custom calls, shared by the CPU and CUDA handlers.
+// The signature of the custom calls, shared by the CPU and CUDA handlers.
 #pragma once
 
 #include <exception>
@@ -14,8 +14,6 @@ namespace jaxpool {
 
 namespace ffi = xla::ffi;
 
-using Ints = ffi::Span<const int64_t>;
-
 inline DType dtype_of(const ffi::AnyBuffer& buffer) {
   switch (buffer.element_type()) {
     case ffi::F32:
@@ -26,9 +24,50 @@ inline DType dtype_of(const ffi::AnyBuffer& buffer) {
       return DType::kBF16;
     case ffi::F16:
       return DType::kF16;
+    case ffi::S8:
+      return DType::kI8;
+    case ffi::U8:
+      return DType::kU8;
     default:
-      throw std::invalid_argument("buffers must be float32, float64, bfloat16 or float16");
+      throw std::invalid_argument(
+          "buffers must be float32, float64, bfloat16, float16, int8 or uint8");
   }
+}
+
+template <class T>
+T attribute(const ffi::Dictionary& attributes, const char* name) {
+  const ffi::ErrorOr<T> value = attributes.get<T>(name);
+  if (!value) throw std::invalid_argument(std::string(name) + " is missing, or has the wrong type");
+  return *value;
+}
+
+using Ints = ffi::Span<const int64_t>;
+inline std::vector<int64_t> copy(Ints span) { return {span.begin(), span.end()}; }
+
+inline Call call_of(const ffi::AnyBuffer& operand, const ffi::AnyBuffer& result,
+                    const ffi::Dictionary& attributes, bool backward) {
+  const auto list = [&](const char* name) { return copy(attribute<Ints>(attributes, name)); };
+  Call call{dtype_of(operand),
+            backward,
+            copy(operand.dimensions()),
+            copy(result.dimensions()),
+            list("axes"),
+            list("window"),
+            list("stride"),
+            list("dilation"),
+            list("pad_low"),
+            list("pad_high"),
+            attribute<bool>(attributes, "count_include_pad"),
+            attribute<double>(attributes, "divisor")};
+  if (attributes.contains("mode")) call.modes = list("mode");  // which version 1 lacks
+  if (is_byte(dtype_of(result))) {
+    call.rounding = {attribute<int64_t>(attributes, "zero_point"),
+                     attribute<bool>(attributes, "ties_away")};
+  }
+  if (dtype_of(result) != (is_byte(call.dtype) && !call.rounding ? DType::kF32 : call.dtype)) {
+    throw std::invalid_argument("the operand and the result differ in dtype");
+  }
+  return call;
 }
 
 // The exception in flight as an XLA error. No exception may leave a handler or a task.
@@ -48,18 +87,9 @@ inline ffi::Error current_error() {
 // `Status run(Value, Problem, const void* operand, void* result)` and `Status finish(ffi::Error)`.
 template <class Backend, bool kBackward>
 typename Backend::Status handle(typename Backend::Value context, ffi::AnyBuffer operand,
-                                ffi::Result<ffi::AnyBuffer> result, Ints axes, Ints window,
-                                Ints stride, Ints dilation, Ints pad_low, Ints pad_high,
-                                bool count_include_pad, double divisor) {
+                                ffi::Result<ffi::AnyBuffer> result, ffi::Dictionary attributes) {
   try {
-    if (operand.element_type() != result->element_type()) {
-      throw std::invalid_argument("the operand and the result differ in dtype");
-    }
-    const auto list = [](Ints span) { return std::vector<int64_t>(span.begin(), span.end()); };
-    Problem problem =
-        make_problem({dtype_of(operand), kBackward, list(operand.dimensions()),
-                      list(result->dimensions()), list(axes), list(window), list(stride),
-                      list(dilation), list(pad_low), list(pad_high), count_include_pad, divisor});
+    Problem problem = make_problem(call_of(operand, *result, attributes, kBackward));
     if (problem.result_elements() == 0) return Backend::finish(ffi::Error::Success());
     return Backend::run(context, std::move(problem), operand.untyped_data(),
                         result->untyped_data());
@@ -74,14 +104,7 @@ auto bind() {
       .Ctx<typename Backend::Context>()
       .template Arg<ffi::AnyBuffer>()
       .template Ret<ffi::AnyBuffer>()
-      .template Attr<Ints>("axes")
-      .template Attr<Ints>("window")
-      .template Attr<Ints>("stride")
-      .template Attr<Ints>("dilation")
-      .template Attr<Ints>("pad_low")
-      .template Attr<Ints>("pad_high")
-      .template Attr<bool>("count_include_pad")
-      .template Attr<double>("divisor");
+      .Attrs();
 }
 
 }  // namespace jaxpool

@@ -11,14 +11,14 @@ add_library(jaxpool_problem STATIC "${ffi}/problem.cc")
 target_include_directories(jaxpool_problem PUBLIC "${ffi}")
 target_compile_options(jaxpool_problem PUBLIC "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra>")
 
-set(sources axis_map blocks cache isa job plan schedule tiling)
+set(sources axis_map blocks borders cache isa job plan rims schedule tiling weights)
 list(TRANSFORM sources REPLACE ".+" "${ffi}/cpu/\\0.cc")
 add_library(jaxpool_cpu STATIC ${sources})
 target_link_libraries(jaxpool_cpu PUBLIC jaxpool_problem)
 
 # Compiles the kernels once more, into the namespace `isa`, with the remaining arguments as flags.
 function(jaxpool_add_instruction_set isa vector_bytes)
-  set(sources cascade fold gather halve kernels permute roll scan slide)
+  set(sources cascade fold gather halve halve_bytes kernels permute roll scan slide weigh)
   list(TRANSFORM sources REPLACE ".+" "${ffi}/cpu/kernels/\\0.cc")
   add_library(jaxpool_${isa} OBJECT ${sources})
   target_link_libraries(jaxpool_${isa} PRIVATE jaxpool_problem)

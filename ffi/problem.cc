@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <numeric>
 #include <stdexcept>
 #include <string>
@@ -12,6 +13,8 @@ namespace {
 
 constexpr int64_t kLimit = int64_t{1} << 31;
 constexpr int64_t kMostElements = int64_t{1} << 58;  // so that sizes in bytes cannot overflow
+// Up to here, a mean in float32 is near enough to round as the exact one does.
+constexpr int64_t kMostRoundedTaps = 8192;
 
 void require(bool condition, const char* message) {
   if (!condition) throw std::invalid_argument(message);
@@ -58,10 +61,16 @@ Axis pooled_axis(const Call& call, size_t i, int64_t size, int64_t windows) {
   Axis axis = unpooled_axis(size);
   axis.windows = windows;
   axis.window = window;
+  const int64_t number = call.modes.empty() ? 0 : call.modes[i];
+  require(number >= 0 && number <= static_cast<int>(Mode::kArea), "a mode is unknown");
+  const auto mode = static_cast<Mode>(number);
+  require(mode == Mode::kPlain || (mode == Mode::kArea) == axis.adaptive(),
+          "a mode does not suit its axis");
   if (axis.adaptive()) {
     require(stride == 1 && call.dilation[i] == 1 && low == 0 && high == 0,
             "an adaptive axis has a stride, a dilation or padding");
     require(product_below(size, windows, kLimit * kLimit), "an adaptive axis is too long");
+    if (windows % size != 0) axis.mode = mode;  // or else each window lies within one cell
     return size % windows == 0 ? tiled_axis(windows, size / windows) : axis;
   }
 
@@ -74,8 +83,11 @@ Axis pooled_axis(const Call& call, size_t i, int64_t size, int64_t windows) {
   axis.dilation = window > 1 ? call.dilation[i] : 1;
   axis.pad_low = low;
   axis.data_end = std::max<int64_t>(size + std::min<int64_t>(high, 0), 0);
-  axis.count_begin = call.count_include_pad ? -low : 0;
-  axis.count_end = call.count_include_pad ? size + high : axis.data_end;
+  if (low > 0 || high > 0) axis.mode = mode;
+  require(!has_borders(axis) || (low < size && high < size), "a border is as long as its axis");
+  const bool counts_padding = call.count_include_pad || has_borders(axis);
+  axis.count_begin = counts_padding ? -low : 0;
+  axis.count_end = counts_padding ? size + high : axis.data_end;
   axis.common = std::gcd(stride, axis.dilation);
   axis.window_step = axis.dilation / axis.common;
   axis.inverse = modular_inverse(stride / axis.common, axis.window_step);
@@ -87,6 +99,31 @@ Axis pooled_axis(const Call& call, size_t i, int64_t size, int64_t windows) {
           "the buffers' shapes do not match the windows");
   require(!has_empty_window(axis), "a window has no cell to count");
   return axis;
+}
+
+void check_rounding(const Call& call) {
+  const int64_t least = call.dtype == DType::kI8 ? -128 : 0, zero = call.rounding->zero_point;
+  require(is_byte(call.dtype) && zero >= least && zero <= least + 255,
+          "the zero point is outside its 8-bit dtype");
+  double taps = 1;
+  for (int64_t window : call.window) taps *= window;
+  const bool is_plain = std::all_of(call.modes.begin(), call.modes.end(), std::logical_not());
+  require(is_plain && call.divisor == 0 && taps >= 1 && taps <= kMostRoundedTaps,
+          "rounded means need fixed windows of at most 8192 taps, zero padding and no divisor");
+}
+
+void check_weights(const Call& call) {
+  const size_t rank = call.operand_shape.size();
+  bool fits = call.before_shape.size() == rank && call.after_shape.size() == rank;
+  for (size_t d = 0; fits && d < rank; ++d) {
+    const int64_t before = call.before_shape[d], after = call.after_shape[d];
+    const bool pooled = std::count(call.axes.begin(), call.axes.end(), static_cast<int64_t>(d));
+    fits = (before == call.operand_shape[d] && after == call.result_shape[d]) ||
+           (before == 1 && after == 1 && !pooled);
+  }
+  require(fits, "the weights or their totals have the wrong shape");
+  require(!is_byte(call.dtype) && call.divisor == 1,
+          "a weighted mean needs floating-point buffers and a divisor of 1");
 }
 
 }  // namespace
@@ -102,9 +139,11 @@ bool is_pooled(const Axis& axis) {
   return axis.window != 1 || axis.stride != 1 || axis.pad_low != 0 || axis.windows != axis.size;
 }
 
+bool has_borders(const Axis& axis) { return axis.mode != Mode::kPlain && !axis.adaptive(); }
+
 bool is_global(const Axis& axis) {
-  return is_pooled(axis) && axis.windows == 1 && axis.cells_of(0).count == axis.size &&
-         (!axis.averaged || axis.divisor(0) == axis.size);
+  return is_pooled(axis) && !has_borders(axis) && axis.windows == 1 &&
+         axis.cells_of(0).count == axis.size && (!axis.averaged || axis.divisor(0) == axis.size);
 }
 
 int64_t most_taps(const Axis& axis, bool backward) {
@@ -125,7 +164,7 @@ int64_t source_span(const Problem& problem, const Axis& axis, int64_t results) {
 }
 
 bool has_uniform_divisor(const Axis& axis) {
-  if (!axis.averaged || axis.windows == 1) return true;
+  if (!axis.averaged || axis.windows == 1 || axis.mode == Mode::kArea) return true;
   if (axis.adaptive()) return axis.windows % axis.size == 0;
   return axis.divisor(0) == axis.window && axis.divisor(axis.windows - 1) == axis.window;
 }
@@ -133,7 +172,9 @@ bool has_uniform_divisor(const Axis& axis) {
 double uniform_divisor(const Problem& problem) {
   double divisor = problem.divisor;
   for (const Axis& axis : problem.axes) {
-    if (is_pooled(axis) && has_uniform_divisor(axis)) divisor *= axis.divisor(0);
+    if (!is_pooled(axis) || !axis.averaged || !has_uniform_divisor(axis)) continue;
+    divisor *=
+        axis.mode == Mode::kArea ? axis.size / std::gcd(axis.size, axis.windows) : axis.divisor(0);
   }
   return divisor;
 }
@@ -160,30 +201,46 @@ Problem make_problem(const Call& call) {
        {&call.window, &call.stride, &call.dilation, &call.pad_low, &call.pad_high}) {
     require(list->size() == call.axes.size(), "the per-axis attributes differ in length");
   }
+  require(call.modes.empty() || call.modes.size() == call.axes.size(),
+          "the per-axis attributes differ in length");
   require(std::isfinite(call.divisor), "the divisor is not finite");
+  require(!call.backward || !is_byte(call.dtype), "8-bit buffers have no backward call");
+  if (call.rounding) check_rounding(call);
 
-  Problem problem{call.dtype, call.backward, {}, call.divisor == 0 ? 1 : call.divisor};
+  const bool weighted = !call.before_shape.empty();
+  if (weighted) check_weights(call);
+
+  Problem problem{call.dtype,    call.backward, {}, call.divisor == 0 ? 1 : call.divisor,
+                  call.rounding, weighted};
   problem.axes.reserve(2 * call.axes.size() + 2);
   size_t next = 0;
   int64_t unpooled = 1;
+  bool shares = false;
+  const auto add_unpooled = [&] {
+    problem.axes.push_back(unpooled_axis(std::exchange(unpooled, 1)));
+    problem.axes.back().shares_weights = shares;
+  };
   for (size_t d = 0; d < cells.size(); ++d) {
     if (next < call.axes.size() && call.axes[next] == static_cast<int64_t>(d)) {
       Axis axis = pooled_axis(call, next++, cells[d], windows[d]);
       axis.averaged = call.divisor == 0;
       if (is_pooled(axis)) {
-        if (problem.axes.empty() || unpooled != 1) problem.axes.push_back(unpooled_axis(unpooled));
+        if (problem.axes.empty() || unpooled != 1) add_unpooled();
         problem.axes.push_back(axis);
-        unpooled = 1;
         continue;
       }
     }
     require(cells[d] == windows[d], "the operand and the result differ on an unpooled axis");
+    if (weighted && cells[d] > 1 && shares != (call.before_shape[d] == 1)) {
+      if (unpooled != 1) add_unpooled();
+      shares = !shares;
+    }
     unpooled *= cells[d];
   }
   require(next == call.axes.size(), "axes must ascend and lie within the rank");
   // With nothing to pool, the kernels still need an axis to copy along.
-  if (problem.axes.empty()) problem.axes.assign(2, unpooled_axis(1));
-  problem.axes.push_back(unpooled_axis(unpooled));
+  while (problem.axes.size() < 2) problem.axes.push_back(unpooled_axis(1));
+  add_unpooled();
   return problem;
 }
 

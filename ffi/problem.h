@@ -2,12 +2,19 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "dtype.h"
 #include "geometry.h"
 
 namespace jaxpool {
+
+// How the means of 8-bit cells return to their dtype.
+struct Rounding {
+  int64_t zero_point;
+  bool ties_away;  // from zero, and not to even
+};
 
 // A custom call as it arrives. Nothing in it is trusted.
 struct Call {
@@ -16,22 +23,33 @@ struct Call {
   std::vector<int64_t> operand_shape, result_shape;
   std::vector<int64_t> axes, window, stride, dilation, pad_low, pad_high;
   bool count_include_pad;
-  double divisor;  // 0 unless overridden
+  double divisor;                   // 0 unless overridden
+  std::vector<int64_t> modes = {};  // none if all are plain
+  std::optional<Rounding> rounding = {};
+  // Of a weighted mean. The shapes of the operand and of the result, with 1 where they share
+  // weights.
+  std::vector<int64_t> before_shape = {}, after_shape = {};
 };
 
 struct Problem {
   DType dtype;
   bool backward;
   // The whole array, outermost axis first. Neighbouring unpooled axes are merged into one, whose
-  // windows are single cells. The first and the last axis are always unpooled, if only of size 1.
+  // windows are single cells, unless only one of them shares weights. The first and the last axis
+  // are always unpooled, if only of size 1.
   std::vector<Axis> axes;
   double divisor;  // of every result, on top of the axes' own
+  std::optional<Rounding> rounding = {};
+  bool weighted = false;
 
   int64_t sources(const Axis& axis) const { return backward ? axis.windows : axis.size; }
   int64_t results(const Axis& axis) const { return backward ? axis.size : axis.windows; }
   int64_t source_elements() const;
   int64_t result_elements() const;
-  int64_t bytes() const { return (source_elements() + result_elements()) * size_of(dtype); }
+  DType result_type() const { return is_byte(dtype) && !rounding ? DType::kF32 : dtype; }
+  int64_t bytes() const {
+    return source_elements() * size_of(dtype) + result_elements() * size_of(result_type());
+  }
 };
 
 // Throws std::invalid_argument if the call is inconsistent or past the limits.
@@ -44,6 +62,9 @@ void merge_global_axes(Problem& problem);
 Axis tiled_axis(int64_t windows, int64_t window);
 Axis unpooled_axis(int64_t size);
 bool is_pooled(const Axis& axis);
+
+// Whether the padding repeats cells.
+bool has_borders(const Axis& axis);
 
 // Whether the axis is pooled whole, into one window.
 bool is_global(const Axis& axis);

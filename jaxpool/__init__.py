@@ -1,7 +1,14 @@
 """Fast average pooling for JAX."""
 
 from jaxpool import onnx, torch
-from jaxpool._api import adaptive_avg_pool, avg_pool, masked_avg_pool
+from jaxpool._api import (
+    adaptive_avg_pool,
+    area_resize,
+    avg_pool,
+    masked_avg_pool,
+    quantized_avg_pool,
+    weighted_avg_pool,
+)
 from jaxpool._config import __version__, show_config
 from jaxpool._native import EXPORT_DISABLED_CHECKS
 
@@ -9,9 +16,12 @@ __all__ = [
     "EXPORT_DISABLED_CHECKS",
     "__version__",
     "adaptive_avg_pool",
+    "area_resize",
     "avg_pool",
     "masked_avg_pool",
     "onnx",
+    "quantized_avg_pool",
     "show_config",
     "torch",
+    "weighted_avg_pool",
 ]

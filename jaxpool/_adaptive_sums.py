@@ -1,7 +1,6 @@
 """Sums over adaptive windows in plain XLA operations."""
 
 import functools
-import math
 
 import jax
 import jax.numpy as jnp
@@ -16,8 +15,8 @@ _MOST_UNROLLED_TAPS = 5  # XLA fuses a gather for each tap with its neighbours, 
 
 def _split(axis: AdaptiveAxis) -> tuple[Size, AdaptiveAxis]:
     """The axis as equal groups that no window straddles. Shards of it need no exchange."""
-    groups = math.gcd(axis.size, axis.windows) if axis.is_static else 1
-    return groups, AdaptiveAxis(axis.size // groups, axis.windows // groups)
+    group = AdaptiveAxis(*axis.lengths, axis.by_area)
+    return axis.size // group.size if axis.is_static else 1, group
 
 
 def _scaled(i: Indices, axis: AdaptiveAxis) -> tuple[Indices, Indices]:
@@ -48,6 +47,13 @@ def _bounds(i: Indices, axis: AdaptiveAxis) -> tuple[Indices, Indices]:
     return _scaled(i, axis)[0], end + rest.clip(max=1)
 
 
+def _overlaps(i: Indices, axis: AdaptiveAxis, is_first: Indices, is_last: Indices) -> jax.Array:
+    """Of some cell with the windows `i`. Only their first and their last cell can stick out."""
+    before, within = _scaled(i, axis)[1], _scaled(i + 1, axis)[1]
+    upto = jnp.where(is_last & (within > 0), within, axis.windows)
+    return upto - jnp.where(is_first, before, 0)
+
+
 def counts(i: Indices, axis: AdaptiveAxis) -> Indices:
     """The number of cells in the windows `i`."""
     group = _split(axis)[1]
@@ -62,20 +68,24 @@ def sums(x: jax.Array, position: int, axis: AdaptiveAxis) -> jax.Array:
         return grouped.sum(position + 1)
     check_indexable(group.size)
     tabulated = group.is_static and fits_table(group.windows)
-    first, end = _bounds(np.arange(group.windows) if tabulated else indices(group.windows), group)
+    windows = np.arange(group.windows) if tabulated else indices(group.windows)
 
-    def take(cells: Indices, end: Indices) -> jax.Array:
-        inside = along(cells < end, position + 1, grouped.ndim)
-        return jnp.where(inside, jnp.take(grouped, cells, position + 1, mode="clip"), 0)
+    def take(i: Indices, tap: Indices) -> jax.Array:
+        first, end = _bounds(i, group)
+        cells = jnp.take(grouped, first + tap, position + 1, mode="clip")
+        if group.by_area:
+            overlaps = _overlaps(i, group, tap == 0, first + tap == end - 1).astype(x.dtype)
+            cells *= along(overlaps, position + 1, grouped.ndim)
+        return jnp.where(along(first + tap < end, position + 1, grouped.ndim), cells, 0)
 
     longest = ceil_div(group.size - 1, group.windows) + 1
     if is_static(longest) and longest <= _MOST_UNROLLED_TAPS:
-        total = functools.reduce(lax.add, (take(first + tap, end) for tap in range(longest)))
+        total = functools.reduce(lax.add, (take(windows, tap) for tap in range(longest)))
     else:
-        total = take(first[:, None] + indices(longest)[None, :], end[:, None]).sum(position + 2)
+        total = take(windows[:, None], indices(longest)[None, :]).sum(position + 2)
     return unfold(total, position)
 
 
 def spread(g: jax.Array, position: int, axis: AdaptiveAxis) -> jax.Array:
     """The transpose of `sums`: window i holds cell j exactly when j, as a window, would hold i."""
-    return sums(g, position, AdaptiveAxis(axis.windows, axis.size))
+    return sums(g, position, AdaptiveAxis(axis.windows, axis.size, axis.by_area))

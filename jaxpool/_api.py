@@ -1,12 +1,14 @@
 """The public pooling functions."""
 
+import dataclasses
 import functools
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxpool import _primitives
+from jaxpool import _primitives, _weights
 from jaxpool._arguments import (
     LIMIT,
     Arguments,
@@ -15,11 +17,12 @@ from jaxpool._arguments import (
     Ints,
     OptionalInts,
     Padding,
+    PadModes,
     adaptive_pooling,
     fixed_pooling,
 )
 from jaxpool._dtypes import NATIVE_DTYPES, result_dtype, sum_dtype, widen
-from jaxpool._geometry import PadMode, Pooling, Size
+from jaxpool._geometry import Pooling, Size
 
 
 def avg_pool(
@@ -33,7 +36,7 @@ def avg_pool(
     dilation: Ints = 1,
     ceil_mode: bool = False,
     divisor_override: float | None = None,
-    pad_mode: PadMode = "constant",
+    pad_mode: PadModes = "constant",
     implementation: Implementation = None,
 ) -> jax.Array:
     """Averages `inputs` over sliding windows. The first five parameters are Flax's.
@@ -49,7 +52,7 @@ def avg_pool(
       dilation: the distance between a window's taps, for all axes or for each.
       ceil_mode: adds a last, partial window where cells would be left over.
       divisor_override: divides every window's sum by this number; 1 gives a sum pool.
-      pad_mode: what padded cells hold, by `jnp.pad`'s names.
+      pad_mode: what padded cells hold, by `jnp.pad`'s names, for all axes or for each.
       implementation: "ffi" for the custom call, "xla" for plain XLA operations, or None for the
         custom call wherever one is built.
 
@@ -98,6 +101,109 @@ def adaptive_avg_pool(
     return _pool(inputs, pooling, check.implementation(implementation))
 
 
+def area_resize(
+    inputs: Array,
+    output_shape: OptionalInts,
+    *,
+    axes: Ints | None = None,
+    implementation: Implementation = None,
+) -> jax.Array:
+    """Resizes `inputs`, weighting each cell by its overlap with the result's. That keeps the mean.
+
+    Of n cells, result i of m is the mean over the real interval [i n / m, (i + 1) n / m). The
+    arguments and the result's dtype are those of `adaptive_avg_pool`.
+    """
+    check = Arguments(inputs)
+    pooling = adaptive_pooling(check, output_shape, axes, by_area=True)
+    return _pool(inputs, pooling, check.implementation(implementation))
+
+
+def quantized_avg_pool(
+    inputs: Array,
+    window_shape: Ints,
+    strides: Ints | None = None,
+    padding: Padding = "VALID",
+    count_include_pad: bool = True,
+    *,
+    axes: Ints | None = None,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+    zero_point: int = 0,
+    ties: Literal["even", "away"] = "even",
+    implementation: Implementation = None,
+) -> jax.Array:
+    """Averages int8 or uint8 `inputs`, and rounds exactly to the same dtype. It has no gradient.
+
+    Each result is round(sum(q - zero_point) / divisor) + zero_point. Arguments not listed here are
+    those of `avg_pool`.
+
+    Args:
+      zero_point: the number that stands for 0. Padded cells hold it.
+      ties: where halves go: to "even", as in PyTorch and ONNX Runtime, or "away" from zero.
+    """
+    check = Arguments(inputs)
+    rounding = check.rounding(zero_point, ties)
+    pooling = fixed_pooling(
+        check,
+        window_shape,
+        strides,
+        padding,
+        axes=axes,
+        dilation=dilation,
+        ceil_mode=ceil_mode,
+        count_include_pad=count_include_pad,
+    )
+    pooling = dataclasses.replace(pooling, rounding=rounding)
+    return _pool(inputs, pooling, check.implementation(implementation))
+
+
+def weighted_avg_pool(
+    inputs: Array,
+    weights: Array,
+    window_shape: Ints,
+    strides: Ints | None = None,
+    padding: Padding = "VALID",
+    *,
+    axes: Ints | None = None,
+    dilation: Ints = 1,
+    ceil_mode: bool = False,
+    pad_mode: PadModes = "constant",
+    min_count: int = 1,
+    fill_value: jax.typing.ArrayLike = float("nan"),
+    implementation: Implementation = None,
+) -> jax.Array:
+    """Gives sum(weights * inputs) / sum(weights) over each window, differentiably in both.
+
+    A cell of weight 0 has no effect, even if it is NaN, and zero padding has weight 0. Arguments
+    not listed here are those of `avg_pool`.
+
+    Args:
+      inputs: an array of shape (*batch, *pooled, channels), or of any shape if `axes` is given.
+      weights: real numbers that broadcast to `inputs`.
+      min_count: the fewest cells of nonzero weight that give a window a value.
+      fill_value: the result of the other windows, and of those whose weights sum to 0. Their
+        gradient is zero.
+
+    Returns:
+      An array of the shape and dtype that `avg_pool` would give.
+    """
+    return _weighted_pool(
+        inputs,
+        "weights",
+        weights,
+        min_count,
+        fill_value,
+        implementation,
+        window_shape=window_shape,
+        strides=strides,
+        padding=padding,
+        axes=axes,
+        dilation=dilation,
+        ceil_mode=ceil_mode,
+        pad_mode=pad_mode,
+    )
+
+
 def masked_avg_pool(
     inputs: Array,
     mask: Array,
@@ -108,15 +214,15 @@ def masked_avg_pool(
     axes: Ints | None = None,
     dilation: Ints = 1,
     ceil_mode: bool = False,
-    pad_mode: PadMode = "constant",
+    pad_mode: PadModes = "constant",
     min_count: int = 1,
     fill_value: jax.typing.ArrayLike = float("nan"),
     implementation: Implementation = None,
 ) -> jax.Array:
     """Averages the cells of each window whose mask is true.
 
-    Other cells have no effect, even if they are NaN, and zero padding is masked out. Arguments
-    not listed here are those of `avg_pool`.
+    This is `weighted_avg_pool` with boolean weights. Other cells have no effect, even if they are
+    NaN, and zero padding is masked out. Arguments not listed here are those of `avg_pool`.
 
     Args:
       inputs: an array of shape (*batch, *pooled, channels), or of any shape if `axes` is given.
@@ -127,39 +233,52 @@ def masked_avg_pool(
     Returns:
       An array of the shape and dtype that `avg_pool` would give.
     """
-    check = Arguments(inputs)
-    sums = fixed_pooling(
-        check,
-        window_shape,
-        strides,
-        padding,
+    return _weighted_pool(
+        inputs,
+        "mask",
+        mask,
+        min_count,
+        fill_value,
+        implementation,
+        window_shape=window_shape,
+        strides=strides,
+        padding=padding,
         axes=axes,
         dilation=dilation,
         ceil_mode=ceil_mode,
-        count_include_pad=True,
-        divisor_override=1,
         pad_mode=pad_mode,
     )
+
+
+def _weighted_pool(
+    inputs: Array,
+    name: Literal["mask", "weights"],
+    weights: Array,
+    min_count: int,
+    fill_value: jax.typing.ArrayLike,
+    implementation: Implementation,
+    **windows: Any,
+) -> jax.Array:
+    check = Arguments(inputs)
+    sums = fixed_pooling(check, **windows, divisor_override=1)
     least = check.integer("min_count", min_count, min_count, minimum=1)
     if least >= LIMIT:
         check.refuse("min_count", min_count, "must stay below 2**31")
 
-    keep = check.array("mask", mask, np.dtype(bool))
-    if not _broadcasts(keep.shape, check.shape):
-        check.refuse("mask.shape", keep.shape, "does not broadcast to inputs")
-    fill = check.array("fill_value", fill_value, sum_dtype(check.dtype))
+    dtype, is_mask = sum_dtype(check.dtype), name == "mask"
+    weights = check.array(name, weights, np.dtype(bool) if is_mask else np.finfo(dtype).dtype)
+    if not _broadcasts(weights.shape, check.shape):
+        check.refuse(f"{name}.shape", weights.shape, "does not broadcast to inputs")
+    fill = check.array("fill_value", fill_value, dtype)
     if not _broadcasts(fill.shape, shape := sums.result_shape(check.shape, backward=False)):
         check.refuse("fill_value.shape", fill.shape, f"does not broadcast to the result's {shape}")
-    return _masked_pool(inputs, keep, fill, sums, least, check.implementation(implementation))
+    implementation = check.implementation(implementation)
+    return _weights.weighted_means(inputs, weights, fill, sums, is_mask, least, implementation)
 
 
 def _broadcasts(shape: tuple[Size, ...], full: tuple[Size, ...]) -> bool:
     pairs = zip(shape[::-1], full[::-1], strict=False)
     return len(shape) <= len(full) and all(size in (1, whole) for size, whole in pairs)
-
-
-def _with_rank(x: jax.Array, rank: int) -> jax.Array:
-    return jnp.expand_dims(x, range(rank - x.ndim))
 
 
 # Each public function ends in one jitted call, so that it is one dispatch when called eagerly.
@@ -171,28 +290,3 @@ def _pool(x: jax.Array, pooling: Pooling, implementation: Implementation) -> jax
     if x.dtype in NATIVE_DTYPES:
         return _primitives.pool(x, pooling, implementation)
     return _primitives.pool(widen(x), pooling, implementation).astype(dtype)
-
-
-@functools.partial(jax.jit, static_argnums=(3, 4, 5), inline=True)
-def _masked_pool(
-    x: jax.Array,
-    mask: jax.Array,
-    fill: jax.Array,
-    sums: Pooling,
-    min_count: int,
-    implementation: Implementation,
-) -> jax.Array:
-    # The mask is broadcast along the pooled axes only, so that channels can share their counts.
-    keep = _with_rank(mask.astype(bool), x.ndim)
-    keep &= jnp.ones(sums.result_shape(keep.shape, backward=True), bool)
-    wide = widen(x)
-    total = _pool(jnp.where(keep, wide, 0), sums, implementation)
-    count = _pool(keep.astype(wide.real.dtype), sums, implementation)
-    divisor = jnp.maximum(count, 1)
-    divide = _primitives.quotient_p.bind
-    if jnp.iscomplexobj(x):  # a complex division would carry an infinity over to the other part
-        mean = jax.lax.complex(*(divide(part, divisor) for part in (total.real, total.imag)))
-    else:
-        mean = divide(total, divisor)
-    fill = _with_rank(fill.astype(wide.dtype), x.ndim)
-    return jnp.where(count >= min_count, mean, fill).astype(result_dtype(x.dtype))

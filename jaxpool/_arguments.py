@@ -11,13 +11,14 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxpool._dtypes import sum_dtype
+from jaxpool._dtypes import BYTE_DTYPES, sum_dtype
 from jaxpool._geometry import (
     AdaptiveAxis,
     Axis,
     FixedAxis,
     PadMode,
     Pooling,
+    Rounding,
     Size,
     at_most,
     ceil_div,
@@ -31,6 +32,7 @@ Int = int | np.integer[Any]
 Ints = Int | Sequence[Int] | NDArray[np.integer[Any]]
 OptionalInts = Ints | Sequence[Int | None]
 Padding = str | Ints | Sequence[Ints]
+PadModes = PadMode | Sequence[PadMode]
 Implementation = Literal["ffi", "xla"] | None
 
 LIMIT = 2**31  # window extents, strides and padding stay below this
@@ -122,7 +124,7 @@ class Arguments:
         if not (array.dtype == bool or jnp.issubdtype(array.dtype, jnp.number)):
             self.refuse(name, value, "must hold numbers", TypeError)
         if array.dtype.kind == "c" and dtype.kind == "f":
-            self.refuse(name, value, "is complex, but inputs is not", TypeError)
+            self.refuse(name, value, "is complex, where a real number belongs", TypeError)
         # JAX would first narrow 64-bit numbers, which can turn them into zeros.
         return array.astype(dtype) if on_host else array
 
@@ -140,6 +142,15 @@ class Arguments:
             )
             self.refuse("divisor_override", value, reason)
         return float(number)
+
+    def rounding(self, zero_point: object, ties: object) -> Rounding:
+        if self.dtype not in BYTE_DTYPES:
+            self.refuse("inputs.dtype", self.dtype.name, "must be int8 or uint8", TypeError)
+        zero, limits = self.integer("zero_point", zero_point, zero_point), np.iinfo(self.dtype)
+        if not limits.min <= zero <= limits.max:
+            self.refuse("zero_point", zero_point, f"is outside the range of {self.dtype}")
+        self.choice("ties", ties, ("even", "away"))
+        return Rounding(zero, ties == "away")
 
     def positions(self, axes: Any, name: str, sizes: Any) -> list[int]:
         """The pooled axes, in the caller's order. `sizes` is the argument `name`."""
@@ -237,16 +248,18 @@ def fixed_pooling(
     axes: Ints | None,
     dilation: Ints,
     ceil_mode: bool,
-    count_include_pad: bool,
-    divisor_override: float | None,
-    pad_mode: PadMode,
+    count_include_pad: bool = True,
+    divisor_override: float | None = None,
+    pad_mode: PadModes = "constant",
 ) -> Pooling:
     positions = check.positions(axes, "window_shape", window_shape)
     rank = len(positions)
     ceil_mode = check.flag("ceil_mode", ceil_mode)
     count_include_pad = check.flag("count_include_pad", count_include_pad)
-    check.choice("pad_mode", pad_mode, get_args(PadMode))
-    if pad_mode != "constant" and not count_include_pad:
+    modes = check.per_axis("pad_mode", pad_mode, rank)
+    for mode in modes if is_sequence(pad_mode) else [pad_mode]:
+        check.choice("pad_mode", mode, get_args(PadMode))
+    if modes and "constant" not in modes and not count_include_pad:
         reason = f"conflicts with {pad_mode=}, which pads with data"
         check.refuse("count_include_pad", False, reason)
     if strides is None or (is_sequence(strides) and len(strides) == 0):  # type: ignore[arg-type]
@@ -270,9 +283,9 @@ def fixed_pooling(
 
     pooled = []
     pads = check.pads(padding, unpadded)
-    for position, axis, (low, high) in zip(positions, unpadded, pads, strict=True):
+    for position, axis, (low, high), mode in zip(positions, unpadded, pads, modes, strict=True):
         step = 1 if axis.window == 1 else axis.dilation
-        mode = "constant" if at_most(low, 0) and at_most(high, 0) else pad_mode
+        mode = "constant" if at_most(low, 0) and at_most(high, 0) else mode
         axis = FixedAxis(axis.size, 0, axis.window, axis.stride, step, low, high, mode)
         axis = dataclasses.replace(axis, windows=_count_windows(axis, ceil_mode))
         if axis.windows == 0:
@@ -289,7 +302,9 @@ def fixed_pooling(
     return _in_array_order(positions, pooled, count_include_pad=count_include_pad, divisor=divisor)
 
 
-def adaptive_pooling(check: Arguments, output_shape: OptionalInts, axes: Ints | None) -> Pooling:
+def adaptive_pooling(
+    check: Arguments, output_shape: OptionalInts, axes: Ints | None, *, by_area: bool = False
+) -> Pooling:
     positions = check.positions(axes, "output_shape", output_shape)
     entries = check.per_axis("output_shape", output_shape, len(positions))
     pooled: list[Axis] = []
@@ -305,7 +320,8 @@ def adaptive_pooling(check: Arguments, output_shape: OptionalInts, axes: Ints | 
             check.refuse("output_shape", output_shape, "times the input size reaches 2**62")
         window, rest = divmod(size, windows)
         if rest != 0 or _reaches_limit(window):
-            pooled.append(AdaptiveAxis(size, windows))
+            overlaps_vary = rest != 0 and not (at_most(1, size) and windows % size == 0)
+            pooled.append(AdaptiveAxis(size, windows, by_area and overlaps_vary))
         else:
             pooled.append(FixedAxis.tiled(windows, window))
     return _in_array_order(positions, pooled)

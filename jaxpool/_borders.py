@@ -1,20 +1,41 @@
-"""Borders other than zeros, as poolings with zero padding."""
+"""Borders other than zeros, as poolings with zero padding, for where no custom call has them."""
 
 import dataclasses
+import math
 from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-from jax import lax
+import numpy as np
 
-from jaxpool._geometry import FixedAxis, PadMode, Pooling, Size, at_most, ceil_div, max_size
-from jaxpool._slicing import cut, repeat, replaced, unfold
+from jaxpool import _divisors
+from jaxpool._dtypes import widen
+from jaxpool._geometry import (
+    FixedAxis,
+    PadMode,
+    Pooling,
+    Size,
+    at_most,
+    ceil_div,
+    is_static,
+    max_size,
+)
+from jaxpool._slicing import along, cut, repeat, replaced, unfold
 
 Pool = Callable[[jax.Array, Pooling], jax.Array]
 
 
 def bordered_axes(pooling: Pooling) -> dict[int, FixedAxis]:
     return {p: axis for p, axis in pooling.fixed_axes().items() if axis.pad_mode != "constant"}
+
+
+def fits_custom_call(pooling: Pooling) -> bool:
+    """The CPU's takes borders that are shorter than their axis."""
+    return all(
+        is_static(axis.pad_low, axis.pad_high, axis.window, axis.stride)
+        and at_most(max(axis.pad_low, axis.pad_high) + 1, axis.size)
+        for axis in bordered_axes(pooling).values()
+    )
 
 
 def _border(x: jax.Array, position: int, width: Size, mode: PadMode, *, low: bool) -> jax.Array:
@@ -40,61 +61,78 @@ def _border(x: jax.Array, position: int, width: Size, mode: PadMode, *, low: boo
     return cut(periods, position, copies * length - width if low else size, width)
 
 
-def pool_padded(pool: Pool, x: jax.Array, pooling: Pooling) -> jax.Array:
-    """Writes out the borders of the whole array. XLA can fuse that into its own pooling."""
-    for position, axis in bordered_axes(pooling).items():
-        low, high = (max_size(pad, 0) for pad in (axis.pad_low, axis.pad_high))
-        before = _border(x, position, low, axis.pad_mode, low=True)
-        after = _border(x, position, high, axis.pad_mode, low=False)
-        x = jnp.concatenate([before, x, after], position)
-        padded = dataclasses.replace(
-            axis,
-            size=x.shape[position],
-            pad_low=axis.pad_low - low,
-            pad_high=axis.pad_high - high,
-            pad_mode="constant",
-        )
-        pooling = pooling.with_axis(position, padded)
-    return pool(x, pooling)
+def _written_out(x: jax.Array, position: int, axis: FixedAxis) -> tuple[jax.Array, FixedAxis]:
+    low, high = (max_size(pad, 0) for pad in (axis.pad_low, axis.pad_high))
+    before = _border(x, position, low, axis.pad_mode, low=True)
+    after = _border(x, position, high, axis.pad_mode, low=False)
+    x = jnp.concatenate([before, x, after], position)
+    return x, dataclasses.replace(
+        axis,
+        size=x.shape[position],
+        pad_low=axis.pad_low - low,
+        pad_high=axis.pad_high - high,
+        pad_mode="constant",
+    )
 
 
-def pool_by_rims(pool: Pool, x: jax.Array, pooling: Pooling) -> jax.Array:
-    """Pools with zero padding, and then redoes the few windows that reach into the borders.
+def _period(axis: FixedAxis) -> int:
+    """After how many positions a periodic border repeats itself."""
+    size = axis.size
+    return {"wrap": size, "symmetric": 2 * size}.get(axis.pad_mode, max(2 * size - 2, 1))
 
-    Padding the whole array would take longer than a custom call takes to pool it.
+
+def _distinct_taps(axis: FixedAxis) -> int:
+    """How many of a window's taps can differ, apart from those that repeat an edge."""
+    if axis.pad_mode == "edge":
+        return min(axis.window, ceil_div(axis.size, axis.dilation))
+    return min(axis.window, _period(axis) // math.gcd(_period(axis), axis.dilation))
+
+
+def _tap_table(axis: FixedAxis) -> tuple[np.ndarray, np.ndarray]:
+    """For each window, the cells that it reads and how often."""
+    starts = np.arange(axis.windows)[:, None] * axis.stride - axis.pad_low
+    j = np.arange(_distinct_taps(axis))
+
+    def taps_before(position: int) -> np.ndarray:
+        position = min(position, axis.size + axis.pad_high)
+        return ceil_div(position - starts, axis.dilation).clip(0, axis.window)
+
+    taps = taps_before(axis.size + axis.pad_high)
+    if axis.pad_mode == "edge":
+        low, high = taps_before(0), taps_before(axis.size)
+        inner = (starts + (low + j) * axis.dilation).clip(0, axis.size - 1)
+        cells = np.pad(inner, [(0, 0), (1, 1)], constant_values=(0, axis.size - 1))
+        return cells, np.hstack([low, low + j < high, taps - high])
+    phase = (starts + j * axis.dilation) % _period(axis)
+    mirrored = _period(axis) - phase - (axis.pad_mode == "symmetric")
+    return np.where(phase < axis.size, phase, mirrored), ceil_div(taps - j, len(j))
+
+
+def _sums_along(pool: Pool, x: jax.Array, position: int, axis: FixedAxis) -> jax.Array:
+    if axis.windows * _distinct_taps(axis) >= axis.pad_low + axis.size + axis.pad_high:
+        x, axis = _written_out(x, position, axis)
+        return pool(x, Pooling((position,), (axis,), divisor=1.0))
+    cells, times = (along(table, position, x.ndim) for table in _tap_table(axis))
+    taps = jnp.take(x, cells.reshape(axis.windows, -1), position, mode="clip")
+    return (jnp.where(times > 0, taps, 0) * times.astype(x.dtype)).sum(position + 1)
+
+
+def pool_padded(pool: Pool, x: jax.Array, pooling: Pooling, *, exact: bool) -> jax.Array:
+    """Writes out the borders, which XLA can fuse into its own pooling.
+
+    Wide ones would multiply each other's size, so their axes are summed first, one at a time.
     """
-    bordered = bordered_axes(pooling)
-    if not all(a.is_static and 4 * _rim_width(a) <= a.size for a in bordered.values()):
-        return pool_padded(pool, x, pooling)
-    zero_padded = pooling
-    for position, axis in bordered.items():
-        zero_padded = zero_padded.with_axis(
-            position, dataclasses.replace(axis, pad_mode="constant")
-        )
-    y = pool(x, zero_padded)
-    for position, axis in bordered.items():
-        y = _redo_rim(pool, y, x, pooling, position, axis)
-    return y
-
-
-def _rim_width(axis: FixedAxis) -> int:
-    """The cells at either end that the borders repeat, or that windows in the borders read."""
-    return axis.extent + axis.stride + max(abs(axis.pad_low), abs(axis.pad_high))
-
-
-def _redo_rim(
-    pool: Pool, y: jax.Array, x: jax.Array, pooling: Pooling, position: int, axis: FixedAxis
-) -> jax.Array:
-    width = _rim_width(axis)
-    # Cutting whole strides out of the middle leaves the windows at both ends as they are.
-    skipped = (axis.size - 2 * width) // axis.stride
-    resumed = width + skipped * axis.stride
-    ends = cut(x, position, 0, width), cut(x, position, resumed, axis.size - resumed)
-    rim = jnp.concatenate(ends, position)
-    short = dataclasses.replace(axis, size=rim.shape[position], windows=axis.windows - skipped)
-    redone = pool_padded(pool, rim, pooling.with_axis(position, short))
-
-    head, tail = (ceil_div(side, axis.stride) for side in axis.overhangs(count_include_pad=False))
-    y = lax.dynamic_update_slice_in_dim(y, cut(redone, position, 0, head), 0, position)
-    last = cut(redone, position, short.windows - tail, tail)
-    return lax.dynamic_update_slice_in_dim(y, last, axis.windows - tail, position)
+    wide = {
+        position: axis
+        for position, axis in bordered_axes(pooling).items()
+        if axis.is_static and max(axis.pad_low, axis.pad_high) > axis.size
+    }
+    y, rest = widen(x) if wide else x, pooling
+    for position, axis in sorted(wide.items(), key=lambda item: item[1].windows / item[1].size):
+        y = _sums_along(pool, y, position, axis)
+        rest = rest.with_axis(position, FixedAxis.tiled(axis.windows, 1)).undivided()
+    for position, axis in bordered_axes(rest).items():
+        y, padded = _written_out(y, position, axis)
+        rest = rest.with_axis(position, padded)
+    y = pool(y, rest)
+    return _divisors.divide(y, pooling, exact=exact) if wide else y

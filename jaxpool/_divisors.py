@@ -5,7 +5,7 @@ slowly.
 """
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import jax
@@ -16,10 +16,14 @@ from jaxpool import _adaptive_sums
 from jaxpool._geometry import AdaptiveAxis, Axis, FixedAxis, Pooling, Size, ceil_div
 from jaxpool._slicing import Indices, along, fits_table, indices
 
+Shards = Mapping[int, jax.Array] | None  # by position, which part of its axis an array holds
+
 
 def shared_count(axis: Axis, count_include_pad: bool) -> Size | None:
     """The axis's factor of the divisor, if it is sure to be the same for all windows."""
     if isinstance(axis, AdaptiveAxis):
+        if axis.by_area:
+            return axis.lengths[0]
         return axis.size // axis.windows if axis.size % axis.windows == 0 else None
     return axis.window if axis.overhangs(count_include_pad) == (0, 0) else None
 
@@ -38,18 +42,31 @@ def _counts(i: Indices, axis: Axis, count_include_pad: bool) -> Indices:
     return axis.window - outside
 
 
-def _factors(sums: jax.Array, pooling: Pooling, shards: Mapping[int, jax.Array]) -> list[Any]:
+def _counts_by_axis(sums: jax.Array, pooling: Pooling, shards: Shards) -> Iterator[Any]:
+    """Each axis's factor of the divisor: a size, or an array that broadcasts to `sums`."""
+    for position, axis in pooling.items():
+        counts = shared_count(axis, pooling.count_include_pad)
+        if counts is None:
+            shard = (shards or {}).get(position)
+            tabulated = axis.is_static and fits_table(axis.windows) and shard is None
+            i = np.arange(axis.windows) if tabulated else indices(axis.windows)
+            if shard is not None:
+                i = i.reshape(-1, sums.shape[position])[shard]
+            counts = along(_counts(i, axis, pooling.count_include_pad), position, sums.ndim)
+        yield counts
+
+
+def whole_divisors(sums: jax.Array, pooling: Pooling, shards: Shards) -> jax.Array:
+    """In the dtype of `sums`, whose integers wrap around."""
+    factors = (jnp.asarray(c).astype(sums.dtype) for c in _counts_by_axis(sums, pooling, shards))
+    return functools.reduce(jnp.multiply, factors, jnp.ones((), sums.dtype))
+
+
+def _factors(sums: jax.Array, pooling: Pooling, shards: Shards) -> list[Any]:
     """Arrays whose product is each window's divisor."""
     table = np.full((1,) * sums.ndim, pooling.divisor or 1.0)
     factors: list[Any] = []
-    for position, axis in pooling.items() if pooling.divisor is None else ():
-        counts = shared_count(axis, pooling.count_include_pad)
-        if counts is None:
-            tabulated = axis.is_static and fits_table(axis.windows) and position not in shards
-            i = np.arange(axis.windows) if tabulated else indices(axis.windows)
-            if position in shards:
-                i = i.reshape(-1, sums.shape[position])[shards[position]]
-            counts = along(_counts(i, axis, pooling.count_include_pad), position, sums.ndim)
+    for counts in _counts_by_axis(sums, pooling, shards) if pooling.divisor is None else ():
         if not isinstance(counts, int | np.ndarray):
             factors.append(jnp.array(counts, ndmin=sums.ndim))
         elif fits_table(table.size * np.size(counts)):
@@ -67,18 +84,14 @@ def exact_quotient(sums: jax.Array, divisors: jax.Array) -> jax.Array:
     return sums / jnp.where(jnp.isnan(sums), sums, divisors)
 
 
-def divide(
-    sums: jax.Array, pooling: Pooling, *, exact: bool, shards: Mapping[int, jax.Array] | None = None
-) -> jax.Array:
+def divide(sums: jax.Array, pooling: Pooling, *, exact: bool, shards: Shards = None) -> jax.Array:
     """Turns sums into means.
 
-    Args:
-      exact: divides once, by the whole divisor. Otherwise XLA need not multiply the axes' out.
-      shards: by position, which part of its axis `sums` holds, if not all of it.
+    If `exact`, it divides once, by the whole divisor. Else XLA need not multiply the axes' out.
     """
     if pooling.divisor == 1:
         return sums
-    factors = _factors(sums, pooling, shards or {})
+    factors = _factors(sums, pooling, shards)
     if exact:
         return exact_quotient(sums, functools.reduce(jnp.multiply, factors))
     return functools.reduce(lambda y, factor: y * (1 / factor), factors, sums)

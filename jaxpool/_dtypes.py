@@ -4,7 +4,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-NATIVE_DTYPES = frozenset(map(jnp.dtype, ("float32", "float64", "bfloat16", "float16")))
+BYTE_DTYPES = frozenset(map(jnp.dtype, ("int8", "uint8")))
+NATIVE_DTYPES = BYTE_DTYPES | {*map(jnp.dtype, ("float32", "float64", "bfloat16", "float16"))}
 
 
 def result_dtype(dtype: np.dtype) -> np.dtype:

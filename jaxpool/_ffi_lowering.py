@@ -9,9 +9,16 @@ from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import sdy
 
 from jaxpool import _native
-from jaxpool._geometry import FixedAxis, Pooling, is_static
+from jaxpool._geometry import Axis, FixedAxis, Pooling, is_static
 
 _ADAPTIVE = FixedAxis(size=0, windows=0, window=0)  # window 0 marks an adaptive axis
+_MODES = ("constant", "edge", "reflect", "symmetric", "wrap", "area")  # calls store their indices
+
+
+def _mode(axis: Axis) -> int:
+    if isinstance(axis, FixedAxis):
+        return _MODES.index(axis.pad_mode)
+    return _MODES.index("area" if axis.by_area else "constant")
 
 
 def attributes(pooling: Pooling) -> dict[str, Any]:
@@ -21,12 +28,16 @@ def attributes(pooling: Pooling) -> dict[str, Any]:
         field: np.array([getattr(axis, field) for axis in axes], np.int64)
         for field in ("window", "stride", "dilation", "pad_low", "pad_high")
     }
-    return {
+    found: dict[str, Any] = {
         "axes": np.array(pooling.positions, np.int64),
         **per_axis,
+        "mode": np.array([_mode(axis) for axis in pooling.axes], np.int64),
         "count_include_pad": pooling.count_include_pad,
         "divisor": np.float64(pooling.divisor or 0),
     }
+    if rounding := pooling.rounding:
+        found |= {"zero_point": np.int64(rounding.zero_point), "ties_away": rounding.ties_away}
+    return found
 
 
 def _partitioning(operand: Sequence[int], result: Sequence[int], batch_rank: int) -> dict[str, Any]:

@@ -78,7 +78,8 @@ def short_sums(x: jax.Array, axes: Axes) -> jax.Array:
             high = min(max(begin + length - x.shape[p], 0), length - low)
             padding[p], begin, length = (low, high), begin + low, length - low - high
         x = cut(x, p, begin, length)
-    x = lax.reduce_window(x, 0.0, lax.add, window, stride, padding, window_dilation=dilation)
+    zero = np.zeros((), x.dtype)
+    x = lax.reduce_window(x, zero, lax.add, window, stride, padding, window_dilation=dilation)
     for p, axis in axes.items():  # symbolic arithmetic may not see that these sizes are equal
         x = cut(x, p, 0, axis.windows)
     return x

@@ -1,10 +1,14 @@
 """Where the windows of a pooling lie. The native twin of this file is ffi/geometry.h."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import Any, Literal, Self
 
 import jax
+import numpy as np
+
+from jaxpool._dtypes import result_dtype
 
 Size = Any  # an int, or one of jax.export's symbolic sizes, which cannot always be compared
 PadMode = Literal["constant", "edge", "reflect", "symmetric", "wrap"]
@@ -78,8 +82,8 @@ class FixedAxis:
         )
 
     def counted_range(self, count_include_pad: bool) -> tuple[Size, Size]:
-        """The positions whose taps count toward the divisor."""
-        if count_include_pad:
+        """The positions whose taps count toward the divisor. Padding that holds data does."""
+        if count_include_pad or self.pad_mode != "constant":
             return -self.pad_low, self.size + self.pad_high
         return 0, self.data_end
 
@@ -99,10 +103,20 @@ class FixedAxis:
 
 @dataclasses.dataclass(frozen=True)
 class AdaptiveAxis:
-    """An axis whose window i covers [floor(i * size / windows), ceil((i + 1) * size / windows))."""
+    """An axis whose window i covers [floor(i * size / windows), ceil((i + 1) * size / windows)).
+
+    If `by_area`, a cell's weight is its overlap with the interval before that is rounded. Overlaps
+    are whole numbers, in units that make a window `lengths[0]` long and a cell `lengths[1]`.
+    """
 
     size: Size
     windows: Size
+    by_area: bool = False
+
+    @property
+    def lengths(self) -> tuple[Size, Size]:
+        common = math.gcd(self.size, self.windows) if self.is_static else 1
+        return self.size // common, self.windows // common
 
     @property
     def is_static(self) -> bool:
@@ -117,6 +131,14 @@ Axis = FixedAxis | AdaptiveAxis
 
 
 @dataclasses.dataclass(frozen=True)
+class Rounding:
+    """How the means of 8-bit cells return to their dtype."""
+
+    zero_point: int
+    ties_away: bool
+
+
+@dataclasses.dataclass(frozen=True)
 class Pooling:
     """A linear map from cells to windows: the static parameter of both primitives.
 
@@ -127,6 +149,7 @@ class Pooling:
     axes: tuple[Axis, ...]
     count_include_pad: bool = True
     divisor: float | None = None
+    rounding: Rounding | None = None  # then the map is no longer linear, but has no gradient either
 
     def items(self) -> list[tuple[int, Axis]]:
         return list(zip(self.positions, self.axes, strict=True))
@@ -140,6 +163,9 @@ class Pooling:
             result[position] = axis.size if backward else axis.windows
         return tuple(result)
 
+    def result_dtype(self, dtype: np.dtype) -> np.dtype:
+        return dtype if self.rounding else result_dtype(dtype)
+
     def with_axis(self, position: int, axis: Axis) -> Self:
         axes = tuple(axis if p == position else old for p, old in self.items())
         return dataclasses.replace(self, axes=axes)
@@ -149,4 +175,4 @@ class Pooling:
         return dataclasses.replace(self, positions=tuple(p + (p >= batch) for p in self.positions))
 
     def undivided(self) -> Self:
-        return dataclasses.replace(self, divisor=1.0)
+        return dataclasses.replace(self, divisor=1.0, rounding=None)

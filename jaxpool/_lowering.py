@@ -1,7 +1,7 @@
 """Chooses what a primitive becomes on one platform.
 
-Shards, borders and symbolic windows are each written as a linear function of simpler poolings,
-which are lowered here in their turn. Going backward, that function is transposed.
+Shards and symbolic windows, and what a platform's custom call lacks, are each written as a function
+of simpler poolings, which are lowered here in their turn. Going backward, it is transposed.
 """
 
 import dataclasses
@@ -12,16 +12,30 @@ from typing import Any
 import jax
 from jax.interpreters import mlir
 
-from jaxpool import _borders, _ffi_lowering, _native, _sharding, _symbolic, _xla_lowering
+from jaxpool import (
+    _borders,
+    _ffi_lowering,
+    _native,
+    _rounding,
+    _sharding,
+    _symbolic,
+    _xla_lowering,
+)
 from jaxpool._arguments import Implementation
-from jaxpool._dtypes import widen
-from jaxpool._geometry import Pooling, Size, is_static
+from jaxpool._dtypes import BYTE_DTYPES, widen
+from jaxpool._geometry import AdaptiveAxis, Pooling, Size, is_static
 
 ArrayFunction = Callable[[jax.Array], jax.Array]
 
 
 def _transposed(f: ArrayFunction, shape: tuple[Size, ...], g: jax.Array) -> jax.Array:
     return jax.linear_transpose(f, jax.ShapeDtypeStruct(shape, g.dtype))(g)[0]
+
+
+def lower_function(ctx: Any, f: Callable[..., jax.Array], *operands: Any) -> Any:
+    # In a shard_map, the type also says how devices differ. A linear map leaves that as it is.
+    plain = [aval.update(manual_axis_type=jax.sharding.ManualAxisType()) for aval in ctx.avals_in]
+    return mlir.lower_fun(f, multiple_results=False)(ctx.replace(avals_in=plain), *operands)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,15 +48,13 @@ class Lowering:
         self, ctx: Any, x: Any, *, pooling: Pooling, implementation: Implementation, **_: Any
     ) -> Any:
         (operand,), (result,) = ctx.avals_in, ctx.avals_out
-        implementation = self._choose(ctx, pooling, implementation)
+        implementation = self.choose(ctx, pooling, implementation)
         f = self._as_function(operand, result, pooling, implementation)
         if f is None:
             return _ffi_lowering.custom_call(ctx, x, pooling, backward=self.backward)
-        # In a shard_map, the type also says how devices differ. A linear map leaves that as it is.
-        plain = operand.update(manual_axis_type=jax.sharding.ManualAxisType())
-        return mlir.lower_fun(f, multiple_results=False)(ctx.replace(avals_in=[plain]), x)
+        return lower_function(ctx, f, x)
 
-    def _choose(self, ctx: Any, pooling: Pooling, asked: Implementation) -> Implementation:
+    def choose(self, ctx: Any, pooling: Pooling, asked: Implementation) -> Implementation:
         if asked == "ffi" and self.platform is None:
             wanted = {*(ctx.platforms or ctx.module_context.platforms)} - {*_native.PLATFORMS}
             raise ValueError(
@@ -55,6 +67,14 @@ class Lowering:
                 "implementation='ffi' has no custom call for a symbolic window or stride, unless "
                 f"the two are equal: {pooling}"
             )
+        # CUDA has no kernels for these. With "ffi", all but areas go by way of those that it has.
+        by_area = any(isinstance(axis, AdaptiveAxis) and axis.by_area for axis in pooling.axes)
+        if self.platform == "cuda" and (
+            by_area or ctx.avals_in[0].dtype in BYTE_DTYPES or _borders.bordered_axes(pooling)
+        ):
+            if asked == "ffi" and by_area:
+                raise ValueError("implementation='ffi' has no custom call for area_resize on cuda")
+            return asked or "xla"
         # XLA fuses a broadcast into its consumer, where a custom call must write it out.
         broadcasts = self.backward and all(axis.is_global for axis in pooling.axes)
         return asked or ("xla" if self.platform is None or broadcasts or not fits else "ffi")
@@ -64,9 +84,12 @@ class Lowering:
     ) -> ArrayFunction | None:
         """The primitive in terms of other operations, or None if it is just the custom call."""
         # Half precision may multiply by a reciprocal, and no GPU divides exactly under XLA.
-        exact = self.platform == "cpu" and not self.backward and operand.dtype.itemsize >= 4
+        exact = self.platform == "cpu" and not self.backward and operand.dtype.itemsize != 2
+        in_engine = self.platform == "cpu" and implementation == "ffi"
 
         def pool(x: jax.Array, simpler: Pooling) -> jax.Array:
+            if x.dtype == "int32":  # only rounding asks for these sums
+                return _xla_lowering.sums(x, simpler)
             return self.pool(x, simpler, implementation)
 
         def directed(f: ArrayFunction) -> ArrayFunction:
@@ -83,16 +106,26 @@ class Lowering:
             return functools.partial(
                 sharded.on_each_shard, local, result=result, backward=self.backward
             )
-        if _borders.bordered_axes(pooling):
-            bordered = _borders.pool_padded if implementation == "xla" else _borders.pool_by_rims
-            # The gradient adds the borders to their cells, which must not be in low precision.
-            return directed(
-                lambda x: bordered(pool, widen(x) if self.backward else x, pooling).astype(x.dtype)
+        symbolic = _symbolic.symbolic_axes(pooling)
+        if pooling.rounding and (
+            symbolic or not (in_engine and _rounding.fits_custom_call(pooling))
+        ):
+            summed = functools.partial(pool, simpler=pooling.undivided())
+            return functools.partial(
+                _rounding.rounded_means, summed, pooling=pooling, rounding=pooling.rounding
             )
+        if _borders.bordered_axes(pooling) and not (
+            in_engine and _borders.fits_custom_call(pooling)
+        ):
+            padded = functools.partial(_borders.pool_padded, pool, pooling=pooling, exact=exact)
+            # The gradient adds the borders to their cells, which must not be in low precision.
+            return directed(lambda x: padded(widen(x) if self.backward else x).astype(result.dtype))
         if implementation == "xla" and self.backward:
             return functools.partial(_xla_lowering.backward, pooling=pooling)
         if implementation == "xla":
             return functools.partial(_xla_lowering.forward, pooling=pooling, exact=exact)
-        if _symbolic.symbolic_axes(pooling):
+        if symbolic:
             return directed(lambda x: _symbolic.pool_written_out(pool, x, pooling, exact=exact))
+        if operand.dtype in BYTE_DTYPES and not in_engine:
+            return lambda x: pool(widen(x), pooling)
         return None

@@ -9,12 +9,16 @@ import jax
 import jaxlib.version
 
 # Exported programs store these names. New attributes or new meanings need new names.
-FORWARD_TARGET = "jaxpool_avg_pool_forward_v1"
-BACKWARD_TARGET = "jaxpool_avg_pool_backward_v1"
+FORWARD_TARGET = "jaxpool_avg_pool_forward_v2"
+BACKWARD_TARGET = "jaxpool_avg_pool_backward_v2"
+# The same handlers serve every version.
+_DIRECTIONS = {
+    f"jaxpool_avg_pool_{direction}_v{version}": direction
+    for direction in ("forward", "backward")
+    for version in (1, 2)
+}
 
-EXPORT_DISABLED_CHECKS = tuple(
-    jax.export.DisabledSafetyCheck.custom_call(name) for name in (FORWARD_TARGET, BACKWARD_TARGET)
-)
+EXPORT_DISABLED_CHECKS = tuple(map(jax.export.DisabledSafetyCheck.custom_call, _DIRECTIONS))
 
 
 def _load(name: str) -> ModuleType:
@@ -40,8 +44,14 @@ PLATFORMS = {"cpu": _load("jaxpool._cpu")}
 if importlib.util.find_spec("jaxpool._cuda"):
     PLATFORMS["cuda"] = _load("jaxpool._cuda")
 
-for _target, _direction in ((FORWARD_TARGET, "forward"), (BACKWARD_TARGET, "backward")):
+for _target, _direction in _DIRECTIONS.items():
     for _platform, _module in PLATFORMS.items():
         _xla_name = "CUDA" if _platform == "cuda" else _platform
         jax.ffi.register_ffi_target(_target, getattr(_module, _direction), platform=_xla_name)
     jax.ffi.register_ffi_target_as_batch_partitionable(_target)
+
+# For the CPU alone. Exported programs never hold these.
+WEIGHTED_FORWARD_TARGET = "jaxpool_weighted_pool_forward"
+WEIGHTED_BACKWARD_TARGET = "jaxpool_weighted_pool_backward"
+jax.ffi.register_ffi_target(WEIGHTED_FORWARD_TARGET, PLATFORMS["cpu"].weighted_forward)
+jax.ffi.register_ffi_target(WEIGHTED_BACKWARD_TARGET, PLATFORMS["cpu"].weighted_backward)

@@ -15,7 +15,7 @@ import jax
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir, xla
 
-from jaxpool import _divisors, _native, _sharding
+from jaxpool import _native, _sharding
 from jaxpool._arguments import Implementation
 from jaxpool._geometry import Pooling
 from jaxpool._lowering import Lowering
@@ -24,18 +24,24 @@ forward_p = Primitive("avg_pool")
 backward_p = Primitive("avg_pool_transpose")
 
 
-def pool(x: jax.Array, pooling: Pooling, implementation: Implementation) -> jax.Array:
+def forward_params(
+    x: jax.Array, pooling: Pooling, implementation: Implementation
+) -> dict[str, Any]:
     shape = pooling.result_shape(x.shape, backward=False)
     splits = _sharding.even_splits(jax.typeof(x), pooling.positions, shape)
-    return forward_p.bind(x, pooling=pooling, implementation=implementation, splits=splits)
+    return {"pooling": pooling, "implementation": implementation, "splits": splits}
 
 
-def _abstract_eval(
-    primitive: Primitive, x: Any, *, pooling: Pooling, splits: Sequence[_sharding.Split], **_: Any
+def pool(x: jax.Array, pooling: Pooling, implementation: Implementation) -> jax.Array:
+    return forward_p.bind(x, **forward_params(x, pooling, implementation))
+
+
+def abstract_eval(
+    backward: bool, x: Any, *, pooling: Pooling, splits: Sequence[_sharding.Split], **_: Any
 ) -> Any:
-    shape = pooling.result_shape(x.shape, backward=primitive is backward_p)
+    shape = pooling.result_shape(x.shape, backward=backward)
     sharding = _sharding.with_splits(x, pooling.positions, splits)
-    return x.update(shape=shape, sharding=sharding)
+    return x.update(shape=shape, dtype=pooling.result_dtype(x.dtype), sharding=sharding)
 
 
 def _transpose(primitive: Primitive, cotangent: jax.Array, x: Any, **params: Any) -> list[Any]:
@@ -61,7 +67,7 @@ def _batch(
 def _on_partial_sums(primitive: Primitive, x: Any, *, pooling: Pooling, **params: Any) -> Any:
     """Newer JAX holds an unreduced array as its partial sums, stacked along leading axes."""
     aval = jax.typeof(x)
-    result = _abstract_eval(primitive, aval, pooling=pooling, **params)
+    result = abstract_eval(primitive is backward_p, aval, pooling=pooling, **params)
     (stacked,) = aval.lower_val(x)
     for _ in range(stacked.ndim - aval.ndim):
         pooling = pooling.with_batch_axis(0)
@@ -70,7 +76,7 @@ def _on_partial_sums(primitive: Primitive, x: Any, *, pooling: Pooling, **params
 
 def _register(primitive: Primitive) -> None:
     primitive.def_impl(functools.partial(xla.apply_primitive, primitive))
-    primitive.def_abstract_eval(functools.partial(_abstract_eval, primitive))
+    primitive.def_abstract_eval(functools.partial(abstract_eval, primitive is backward_p))
     ad.deflinear2(primitive, functools.partial(_transpose, primitive))
     batching.fancy_primitive_batchers[primitive] = functools.partial(_batch, primitive)
     primitive.is_high = lambda x, **_: x.is_high  # type: ignore[method-assign]
@@ -82,16 +88,3 @@ def _register(primitive: Primitive) -> None:
 
 _register(forward_p)
 _register(backward_p)
-
-
-# Sums over counts, rounded once. As a primitive it stays linear in the sums, whatever it lowers to.
-quotient_p = Primitive("avg_pool_quotient")
-quotient_p.def_impl(functools.partial(xla.apply_primitive, quotient_p))
-quotient_p.def_abstract_eval(lambda sums, _counts: sums)
-ad.defjvp(quotient_p, lambda tangent, _sums, counts: tangent / counts, None)
-ad.primitive_transposes[quotient_p] = lambda cotangent, _sums, counts: [
-    ad.instantiate_zeros(cotangent) / counts,
-    None,
-]
-batching.defbroadcasting(quotient_p)
-mlir.register_lowering(quotient_p, mlir.lower_fun(_divisors.exact_quotient, multiple_results=False))

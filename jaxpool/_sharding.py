@@ -11,9 +11,9 @@ import jax
 from jax import lax
 from jax.sharding import NamedSharding
 
-from jaxpool import _divisors
+from jaxpool import _divisors, _rounding
 from jaxpool._borders import Pool
-from jaxpool._dtypes import widen
+from jaxpool._dtypes import BYTE_DTYPES, widen
 from jaxpool._geometry import AdaptiveAxis, Axis, FixedAxis, Pooling, Size
 from jaxpool._halos import Slabs
 
@@ -91,7 +91,7 @@ class ShardedPooling:
                 self._slabs[position] = Slabs(axis, devices)
                 self._names[position], local = _names(split), self._slabs[position].local_axis
             else:
-                local = AdaptiveAxis(axis.size // devices, axis.windows // devices)
+                local = AdaptiveAxis(axis.size // devices, axis.windows // devices, axis.by_area)
                 self._names[position] = _names(split)
             self._local = self._local.with_axis(position, local)
         self._cells = with_splits(cells, pooling.positions, cell_splits)
@@ -124,18 +124,28 @@ class ShardedPooling:
         divides_later = bool(self._summed) or (
             pooling.divisor is None
             and any(
-                _divisors.shared_count(slabs.axis, pooling.count_include_pad) is None
+                pooling.rounding
+                or _divisors.shared_count(slabs.axis, pooling.count_include_pad) is None
                 for slabs in self._slabs.values()
             )
         )
         adds_halos = backward and any(any(slabs.halos) for slabs in self._slabs.values())
-        y = widen(x) if divides_later or adds_halos else x
-        for position, slabs in self._slabs.items():
-            y = slabs.extend(y, position, self._names[position])
+
+        def extended(y: jax.Array) -> jax.Array:
+            for position, slabs in self._slabs.items():
+                y = slabs.extend(y, position, self._names[position])
+            return y
+
+        def summed(y: jax.Array) -> jax.Array:
+            y = pool(extended(y), self._local.undivided())
+            # The transpose of this sum is the replicated cotangent.
+            return lax.psum(y, self._summed) if self._summed and not backward else y
+
+        dtype = pooling.result_dtype(x.dtype)
         if not divides_later:
-            return pool(y, self._local).astype(x.dtype)
-        y = pool(y, self._local.undivided())
-        if self._summed and not backward:  # the transpose of this sum is the replicated cotangent
-            y = lax.psum(y, self._summed)
+            return pool(extended(widen(x) if adds_halos else x), self._local).astype(dtype)
         shards = {position: lax.axis_index(names) for position, names in self._names.items()}
-        return _divisors.divide(y, pooling, exact=exact, shards=shards).astype(x.dtype)
+        if pooling.rounding:
+            return _rounding.rounded_means(summed, x, pooling, pooling.rounding, shards)
+        sums = summed(x if x.dtype in BYTE_DTYPES else widen(x))
+        return _divisors.divide(sums, pooling, exact=exact, shards=shards).astype(dtype)

@@ -4,7 +4,7 @@ import jax
 
 from jaxpool import _divisors
 from jaxpool._borders import Pool
-from jaxpool._dtypes import widen
+from jaxpool._dtypes import result_dtype, widen
 from jaxpool._geometry import AdaptiveAxis, FixedAxis, Pooling, is_static
 from jaxpool._slicing import cut
 
@@ -43,4 +43,5 @@ def pool_written_out(pool: Pool, x: jax.Array, pooling: Pooling, *, exact: bool)
         inner = inner.with_axis(position, written)
     if not divides_later:
         return pool(y, inner)
-    return _divisors.divide(pool(y, inner.undivided()), pooling, exact=exact).astype(x.dtype)
+    means = _divisors.divide(pool(y, inner.undivided()), pooling, exact=exact)
+    return means.astype(result_dtype(x.dtype))

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxpool import _adaptive_sums, _divisors, _fixed_sums
-from jaxpool._dtypes import widen
+from jaxpool._dtypes import result_dtype, widen
 from jaxpool._geometry import Axis, FixedAxis, Pooling, is_static
 
 # Windows up to this size are one GPU kernel with no temporary. Beyond it, a pass for each axis
@@ -61,11 +61,16 @@ def _steps(pooling: Pooling) -> list[_Step]:
     return steps if joint else steps[1:]
 
 
-def forward(x: jax.Array, pooling: Pooling, *, exact: bool) -> jax.Array:
-    y = widen(x)
+def sums(x: jax.Array, pooling: Pooling) -> jax.Array:
+    """In the dtype of `x`."""
     for step in _steps(pooling):
-        y = step.sums(y)
-    return _divisors.divide(y, pooling, exact=exact).astype(x.dtype)
+        x = step.sums(x).astype(x.dtype)
+    return x
+
+
+def forward(x: jax.Array, pooling: Pooling, *, exact: bool) -> jax.Array:
+    means = _divisors.divide(sums(widen(x), pooling), pooling, exact=exact)
+    return means.astype(result_dtype(x.dtype))
 
 
 def backward(g: jax.Array, pooling: Pooling) -> jax.Array:

@@ -13,6 +13,7 @@ from oracle import Refused, assert_pooled, make_oracle
 import jaxpool
 
 DTYPES = ("float32", "float64", "bfloat16", "float16")
+BORDERS = ("edge", "reflect", "symmetric", "wrap")
 
 
 @dataclasses.dataclass
@@ -30,8 +31,13 @@ class Case:
         return tuple(sizes.get(axis, size) for axis, size in enumerate(self.shape))
 
     def function(self, implementation=None):
-        pool = jaxpool.adaptive_avg_pool if "output_shape" in self.arguments else jaxpool.avg_pool
-        return functools.partial(pool, **self.arguments, implementation=implementation)
+        arguments = dict(self.arguments)
+        pool = jaxpool.adaptive_avg_pool if "output_shape" in arguments else jaxpool.avg_pool
+        pool = jaxpool.area_resize if arguments.pop("by_area", False) else pool
+        return functools.partial(pool, **arguments, implementation=implementation)
+
+    def without(self, *names):
+        return {name: value for name, value in self.arguments.items() if name not in names}
 
 
 def fixed(shape, axes, window, stride=1, pad=0, dilation=1, **more):
@@ -49,6 +55,10 @@ def fixed(shape, axes, window, stride=1, pad=0, dilation=1, **more):
 
 def adaptive(shape, axes, *output_shape):
     return Case(shape, {"axes": axes, "output_shape": output_shape})
+
+
+def area(shape, axes, *output_shape):
+    return Case(shape, {"axes": axes, "output_shape": output_shape, "by_area": True})
 
 
 def _draw(rng, most_elements):
@@ -100,6 +110,24 @@ def random_case(seed, most_elements=400_000):
                 return case
         except Refused:
             pass
+
+
+def random_fixed_case(seed, **overrides):
+    while "output_shape" in (case := random_case(seed, 20_000)).arguments:
+        seed += 1000
+    return Case(case.shape, case.arguments | overrides)
+
+
+def random_bordered_case(seed, **overrides):
+    """With a `pad_mode` for each axis."""
+    case, rng = random_fixed_case(seed), random.Random(seed)
+    modes = [rng.choice(["constant", *BORDERS]) for _ in case.arguments["axes"]]
+    counted = case.arguments["count_include_pad"] or "constant" not in modes
+    return random_fixed_case(seed, **{"pad_mode": modes, "count_include_pad": counted} | overrides)
+
+
+def random_bytes(shape, dtype, seed=0):
+    return np.random.default_rng(seed).integers(256, size=shape, dtype=np.uint8).view(dtype)
 
 
 def random_array(shape, dtype="float32", seed=0, poison=False):

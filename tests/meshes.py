@@ -5,7 +5,7 @@ import random
 import re
 
 import jax
-from geometries import Case, adaptive, random_array, value_and_vjp
+from geometries import BORDERS, Case, adaptive, area, random_array, value_and_vjp
 from jax.sharding import AxisType, NamedSharding
 from oracle import Refused, assert_pooled
 
@@ -78,20 +78,22 @@ def _draw(rng):
     longest = (32, 12, 5)[rank - 1]
     shape = tuple(d * rng.randint(1, longest if i in axes else 3) for i, d in enumerate(devices))
 
-    if rng.random() < 0.15:
+    if rng.random() < 0.2:
         choices = [[1, rng.randint(1, 40), devices[a] * rng.randint(1, 12)] for a in axes]
-        case = adaptive(shape, axes, *(rng.choice([*c, c[-1]]) for c in choices))
+        case = rng.choice([adaptive, area])(
+            shape, axes, *(rng.choice([*c, c[-1]]) for c in choices)
+        )
     else:
         drawn = zip(*(_draw_axis(rng, shape[a], devices[a]) for a in axes), strict=True)
-        mode = rng.choice(["constant"] * 4 + ["edge", "reflect", "symmetric", "wrap"])
+        modes = [rng.choice(["constant"] * 4 + [*BORDERS]) for _ in axes]
         arguments = dict(
             zip(("window_shape", "strides", "dilation", "padding"), drawn, strict=True)
         )
         arguments |= {
             "axes": axes,
-            "pad_mode": mode,
+            "pad_mode": modes,
             "ceil_mode": rng.random() < 0.4,
-            "count_include_pad": mode != "constant" or rng.random() < 0.5,
+            "count_include_pad": "constant" not in modes or rng.random() < 0.5,
             "divisor_override": rng.choice([None] * 6 + [1, -2.5]),
         }
         case = Case(shape, arguments)
@@ -100,14 +102,17 @@ def _draw(rng):
     return case, NamedSharding(mesh, jax.P(*(split or None for split in splits)))
 
 
-def check_random_sharding(seed):
-    rng = random.Random(seed)
+def random_sharding(rng):
     while True:
         try:
-            case, sharding = _draw(rng)
-            break
+            return _draw(rng)
         except Refused:
             pass
+
+
+def check_random_sharding(seed):
+    rng = random.Random(seed)
+    case, sharding = random_sharding(rng)
     implementation = rng.choice(
         [None, None, "ffi", "xla"] if sharding.mesh.explicit_axes else [None, *["xla"] * 5]
     )

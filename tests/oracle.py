@@ -38,7 +38,7 @@ def fixed_axis(n, k, s, d, low, high, ceil_mode, count_include_pad, pad_mode="co
     taps = np.arange(m)[:, None] * s - low + np.arange(k) * d
     padded = taps < n + high
     data = padded & (taps >= 0) & (taps < n)
-    counts = (padded if count_include_pad else data).sum(1)
+    counts = (padded if count_include_pad or pad_mode != "constant" else data).sum(1)
     if not counts.all():
         raise Refused
     if pad_mode != "constant":
@@ -47,11 +47,14 @@ def fixed_axis(n, k, s, d, low, high, ceil_mode, count_include_pad, pad_mode="co
     return scipy.sparse.csr_array((np.ones(len(rows)), (rows, taps[data])), (m, n)), counts
 
 
-def adaptive_axis(n, m):
+def adaptive_axis(n, m, by_area=False):
     windows = [np.arange(i * n // m, -(-(i + 1) * n // m)) for i in range(m)]
     counts = np.array([len(window) for window in windows])
     entries = np.repeat(np.arange(m), counts), np.concatenate(windows)
-    return scipy.sparse.csr_array((np.ones(counts.sum()), entries), (m, n)), counts
+    i, j = entries
+    overlaps = np.minimum((i + 1) * n, (j + 1) * m) - np.maximum(i * n, j * m)
+    taps = scipy.sparse.csr_array((overlaps * 1.0 if by_area else np.ones(len(i)), entries), (m, n))
+    return taps, taps.sum(1)
 
 
 @dataclasses.dataclass
@@ -90,12 +93,13 @@ def make_oracle(
     divisor_override=None,
     pad_mode="constant",
     output_shape=None,
+    by_area=False,
 ):
     """The oracle for `avg_pool` or `adaptive_avg_pool`, given one entry per axis in each list."""
     matrices = {}
     for i, axis in enumerate(axes):
         if output_shape is not None:
-            taps, counts = adaptive_axis(shape[axis], output_shape[i])
+            taps, counts = adaptive_axis(shape[axis], output_shape[i], by_area)
         else:
             taps, counts = fixed_axis(
                 shape[axis],
@@ -105,10 +109,26 @@ def make_oracle(
                 *(padding[i] if padding else (0, 0)),
                 ceil_mode,
                 count_include_pad,
-                pad_mode,
+                pad_mode if isinstance(pad_mode, str) else pad_mode[i],
             )
         matrices[axis] = taps if divisor_override else _averaging(taps, counts)
     return Oracle(matrices, 1 / (divisor_override or 1))
+
+
+def quantized(q, zero_point, ties, **arguments):
+    """`quantized_avg_pool`, in whole numbers."""
+    taps = make_oracle(q.shape, **arguments | {"divisor_override": 1})
+    sums = np.rint(taps.forward(q.astype(np.int64) - zero_point)).astype(np.int64)
+    divisors = 1
+    for i, axis in enumerate(arguments["axes"]):
+        per_axis = (arguments[name][i] for name in ("window_shape", "strides", "dilation"))
+        rule = arguments.get("ceil_mode", False), arguments.get("count_include_pad", True)
+        counts = fixed_axis(q.shape[axis], *per_axis, *arguments["padding"][i], *rule)[1]
+        divisors = divisors * np.moveaxis(counts.reshape(-1, *[1] * (q.ndim - 1)), 0, axis)
+    floor, rest = np.divmod(sums, divisors)
+    tie_goes_up = floor >= 0 if ties == "away" else floor % 2 == 1
+    goes_up = (2 * rest > divisors) | ((2 * rest == divisors) & tie_goes_up)
+    return (floor + goes_up + zero_point).astype(q.dtype)
 
 
 def assert_pooled(actual, apply, x):

@@ -105,6 +105,9 @@ def test_none_keeps_a_size():
         ({"ceil_mode": "yes"}, TypeError, "ceil_mode='yes'"),
         ({"implementation": "cuda"}, ValueError, "implementation='cuda'"),
         ({"pad_mode": "circular"}, ValueError, "pad_mode='circular'"),
+        ({"pad_mode": ["wrap", "nearest"]}, ValueError, "pad_mode='nearest'"),
+        ({"pad_mode": ["wrap"]}, ValueError, "has 1 entries"),
+        ({"pad_mode": ["wrap", "edge"], "count_include_pad": False}, ValueError, "conflicts"),
         ({"pad_mode": "edge", "count_include_pad": False}, ValueError, "count_include_pad=False"),
     ],
 )

@@ -45,6 +45,8 @@ PATHS = [
 
 def plan(case, backward=False, dtype="float32"):
     (equation,) = jax.make_jaxpr(case.function())(jax.ShapeDtypeStruct(case.shape, "float32")).eqns
+    while "jaxpr" in equation.params:  # newer JAX keeps the jitted call
+        (equation,) = equation.params["jaxpr"].eqns
     shapes = case.shape, equation.outvars[0].aval.shape
     attributes = _ffi_lowering.attributes(equation.params["pooling"])
     return _cpu.describe(dtype, backward, *(shapes[::-1] if backward else shapes), attributes)
@@ -113,6 +115,13 @@ def test_rounding_errors_of_the_axes_stay_within_the_bound_together(rank, window
 )
 def test_few_kinds_of_tile_are_planned(case):
     assert plan(case, backward=True)["kinds"] <= 10
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+def test_bytes_are_halved_in_integers(channels):
+    found = plan(fixed((1, 1080, 1920, channels), LAST, 2, 2), dtype="uint8")
+    assert "halve bytes" in found["kernels"]
+    assert found["axes_by_step"] == [2]
 
 
 def test_a_large_result_is_not_summed_in_parts():

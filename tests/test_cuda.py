@@ -30,6 +30,6 @@ def test_cuda_programs_hold_the_custom_calls():
     both = jax.jit(lambda x: value_and_vjp(pool, x, pool(x)))
     traced = both.trace(jax.ShapeDtypeStruct(CASES["strip"].shape, "float32"))
     text = traced.lower(lowering_platforms=("cuda",)).as_text()
-    assert "@jaxpool_avg_pool_forward_v1" in text
-    assert "@jaxpool_avg_pool_backward_v1" in text
+    assert "@jaxpool_avg_pool_forward_v2" in text
+    assert "@jaxpool_avg_pool_backward_v2" in text
     assert "reduce_window" not in text

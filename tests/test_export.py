@@ -5,9 +5,9 @@ import pathlib
 import jax
 import numpy as np
 import pytest
-from geometries import adaptive, fixed, random_array, value_and_vjp
+from geometries import adaptive, area, fixed, random_array, random_bytes, value_and_vjp
 from jax import export
-from oracle import assert_pooled
+from oracle import assert_pooled, quantized
 
 import jaxpool
 
@@ -16,13 +16,28 @@ CASES = {
     "fixed": fixed(SHAPE, [1, 2], 3, 2, (2, 1), 2, ceil_mode=True, count_include_pad=False),
     "sum": fixed(SHAPE, [2], 18, 1, 1, divisor_override=-2.5),
     "adaptive": adaptive(SHAPE, [1, 2], 4, 5),
+    "borders": fixed(SHAPE, [1, 2], 3, 1, 2, pad_mode=["edge", "reflect"]),
+    "more_borders": fixed(SHAPE, [1, 2], 3, 2, (1, 2), pad_mode=["symmetric", "wrap"]),
+    "area": area(SHAPE, [1, 2], 4, 7),
 }
+STORED = [(1, "fixed"), (1, "sum"), (1, "adaptive"), *((2, name) for name in CASES)]
+QUANTIZED = fixed(SHAPE, [1, 2], 2, 2, 1)
 
 
-def serialized(f, shape="batch, 9, 20, 2", **options):
-    operand = jax.ShapeDtypeStruct(export.symbolic_shape(shape), "float32")
+def pool_bytes(q):
+    rounded = jaxpool.quantized_avg_pool(q, **QUANTIZED.arguments, zero_point=-3, ties="away")
+    return rounded, QUANTIZED.function()(q)
+
+
+def stored(name):
+    """Never regenerate these: they stand for what users have stored. A new format adds files."""
+    return bytearray((pathlib.Path(__file__).parent / f"data/export_{name}.bin").read_bytes())
+
+
+def serialized(f, shape="batch, 9, 20, 2", dtype="float32", **options):
+    operand = jax.ShapeDtypeStruct(export.symbolic_shape(shape), dtype)
     exported = export.export(jax.jit(f), disabled_checks=jaxpool.EXPORT_DISABLED_CHECKS, **options)
-    return exported(operand).serialize(vjp_order=1)
+    return exported(operand).serialize(vjp_order=int(dtype == "float32"))
 
 
 def check_artifact(artifact, case):
@@ -36,7 +51,7 @@ def check_artifact(artifact, case):
 @pytest.mark.parametrize("shape", ["3, 9, 20, 2", "batch, 9, 20, channels"])
 def test_round_trip_for_several_platforms(name, shape):
     artifact = serialized(CASES[name].function(), shape, platforms=("cpu", "cuda", "tpu"))
-    assert "jaxpool_avg_pool_forward_v1" in export.deserialize(artifact).mlir_module()
+    assert "jaxpool_avg_pool_forward_v2" in export.deserialize(artifact).mlir_module()
     check_artifact(artifact, CASES[name])
 
 
@@ -61,15 +76,39 @@ def test_borders_and_masks_with_a_symbolic_batch(implementation):
 
 
 @pytest.mark.cpu
-@pytest.mark.parametrize("name", CASES)
-def test_stored_artifact(name):
-    """Never regenerate these: they stand for what users have stored. A new format adds files."""
-    artifact = (pathlib.Path(__file__).parent / f"data/export_v1_{name}.bin").read_bytes()
-    assert (
-        "jaxpool_avg_pool_backward_v1"
-        in export.deserialize(bytearray(artifact)).vjp().mlir_module()
-    )
+@pytest.mark.parametrize("version, name", STORED)
+def test_stored_artifact(version, name):
+    artifact = stored(f"v{version}_{name}")
+    gradient = export.deserialize(artifact).vjp().mlir_module()
+    assert f"jaxpool_avg_pool_backward_v{version}" in gradient
     check_artifact(artifact, CASES[name])
+
+
+@pytest.mark.cpu
+def test_version_1_artifact_is_exported_again_within_a_new_program():
+    old = export.deserialize(stored("v1_fixed")).call
+    check_artifact(serialized(lambda x: old(x) * 1), CASES["fixed"])
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize("shape", ["stored", "batch, 9, 20, 2", "batch, h, w + 1, 2"])
+def test_8_bit_artifact(shape):
+    platforms = "cpu", "cuda", "tpu"
+    artifact = (
+        stored("v2_bytes")
+        if shape == "stored"
+        else serialized(pool_bytes, shape, "int8", platforms=platforms)
+    )
+    q, exported = random_bytes(SHAPE, "int8"), export.deserialize(artifact)
+    assert "ties_away" in exported.mlir_module()
+    rounded, means = exported.call(q)
+    np.testing.assert_array_equal(rounded, quantized(q, -3, "away", **QUANTIZED.arguments))
+    assert_pooled(means, QUANTIZED.oracle.forward, q)
+
+
+@pytest.mark.parametrize("name", ["borders", "more_borders", "area"])
+def test_symbolic_pooled_sizes(name, implementation):
+    check_artifact(serialized(CASES[name].function(implementation), "b, h, w, 2"), CASES[name])
 
 
 def test_xla_artifact_runs_without_jaxpool(run_python, tmp_path):

@@ -24,6 +24,7 @@ VALID = {
     "dilation": [1],
     "pad_low": [0],
     "pad_high": [0],
+    "mode": [0],
 }
 
 
@@ -32,9 +33,10 @@ def raw_call(
 ):
     operand, result = (cells, windows) if direction == "forward" else (windows, cells)
     call = jax.ffi.ffi_call(
-        f"jaxpool_avg_pool_{direction}_v1", jax.ShapeDtypeStruct(result, dtypes[1])
+        f"jaxpool_avg_pool_{direction}_v2", jax.ShapeDtypeStruct(result, dtypes[1])
     )
-    attributes = {name: np.array(value, np.int64) for name, value in (VALID | lists).items()}
+    attributes = {name: np.int64(value) for name, value in (VALID | lists).items()}
+    attributes["ties_away"] = False
     x = jnp.ones(operand, dtypes[0])
     return np.asarray(call(x, **attributes, count_include_pad=False, divisor=np.float64(divisor)))
 
@@ -59,11 +61,19 @@ def raw_call(
         ({"pad_low": [-(2**63)]}, "reaches 2"),
         ({"pad_low": [2], "windows": (2, 5, 3)}, "no cell to count"),
         ({"divisor": np.inf}, "not finite"),
+        ({"mode": [6]}, "mode is unknown"),
+        ({"mode": [5]}, "does not suit"),
+        ({"mode": [0, 0]}, "differ in length"),
+        ({"mode": [2], "pad_low": [8], "windows": (2, 8, 3)}, "as long as its axis"),
+        ({"dtypes": ("uint8", "uint8")}, "zero_point is missing"),
+        ({"dtypes": ("uint8", "uint8"), "zero_point": -1}, "outside its 8-bit|no backward"),
+        ({"dtypes": ("int8", "uint8"), "zero_point": 0}, "differ in dtype|no backward"),
+        ({"dtypes": ("int8", "int8"), "zero_point": 0, "divisor": 2}, "no divisor|no backward"),
     ],
     ids=str,
 )
 def test_inconsistent_call_is_an_error(direction, fault, message):
-    with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match=f"jaxpool: .*{message}"):
+    with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match=f"jaxpool: .*({message})"):
         raw_call(direction, **fault)
     assert (raw_call(direction) == (1 if direction == "forward" else 0.5)).all()
 

@@ -43,7 +43,7 @@ def run(case, kind, spec, implementation=None, wrap=lambda f: f, sizes=(2, 2), *
 
 
 def custom_call_shapes(text):
-    calls = re.findall(r"= f32\[([\d,]*)\].* custom-call\(.*jaxpool_avg_pool_(\w+)_v1", text)
+    calls = re.findall(r"= f32\[([\d,]*)\].* custom-call\(.*jaxpool_avg_pool_(\w+)_v2", text)
     assert {direction for _, direction in calls} == {"forward", "backward"}
     return [tuple(map(int, shape.split(","))) for shape, _ in calls]
 

@@ -15,7 +15,7 @@ import jaxpool
 
 X = jnp.asarray(random_array((2, 30, 3)))
 MASK = random_array((2, 30, 1), seed=5) > 0
-FORWARD, BACKWARD = "jaxpool_avg_pool_forward_v1", "jaxpool_avg_pool_backward_v1"
+FORWARD, BACKWARD = "jaxpool_avg_pool_forward_v2", "jaxpool_avg_pool_backward_v2"
 close = functools.partial(np.testing.assert_allclose, atol=1e-5)
 
 FUNCTIONS = {
@@ -24,6 +24,10 @@ FUNCTIONS = {
     ),
     "adaptive": functools.partial(jaxpool.adaptive_avg_pool, output_shape=(7,)),
     "wrap": functools.partial(jaxpool.avg_pool, window_shape=(3,), padding="SAME", pad_mode="wrap"),
+    "area": functools.partial(jaxpool.area_resize, output_shape=(7,)),
+    "weighted": functools.partial(
+        jaxpool.weighted_avg_pool, weights=MASK + 0.5, window_shape=(3,), strides=2
+    ),
     "masked": functools.partial(
         jaxpool.masked_avg_pool, mask=MASK, window_shape=(3,), fill_value=0
     ),
@@ -108,7 +112,10 @@ def test_compiled_programs_hold_the_custom_calls(name, implementation):
     pool = functools.partial(FUNCTIONS[name], implementation=implementation)
     forward = jax.jit(pool).lower(X).compile().as_text()
     backward = jax.jit(jax.grad(lambda x: pool(x).sum())).lower(X).compile().as_text()
-    assert (FORWARD in forward) == (BACKWARD in backward) == (implementation != "xla")
+    targets = FORWARD, BACKWARD
+    if name in ("weighted", "masked"):
+        targets = "jaxpool_weighted_pool_forward", "jaxpool_weighted_pool_backward"
+    assert (targets[0] in forward) == (targets[1] in backward) == (implementation != "xla")
 
 
 @pytest.mark.parametrize("implementation", [None, "ffi"])

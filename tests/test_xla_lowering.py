@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from geometries import adaptive, check_case, fixed, value_and_vjp
+from geometries import adaptive, area, check_case, fixed, value_and_vjp
 
 import jaxpool
 
@@ -25,6 +25,8 @@ CASES = {
     "mostly padding, dilated": fixed((5, 300), [0], 50, 1001, 49_000, dilation=1000),
     "vast strides": fixed((64, 64, 3), [0, 1], 3, 8000, 8000),
     "wide border": fixed((4, 3000), [0], 4001, 1, 2000, pad_mode="reflect"),
+    "vast strides over an edge": fixed((256, 256, 3), [0, 1], 3, 8000, 8000, pad_mode="edge"),
+    "areas": area((3, 2000, 64), [0, 1], 2000, 7),
 }
 
 
@@ -34,7 +36,7 @@ def test_values(name):
 
 
 @pytest.mark.cpu
-@pytest.mark.parametrize("name", sorted(CASES.keys() - {"wide border"}))
+@pytest.mark.parametrize("name", CASES)
 def test_work_and_memory_follow_the_size_of_the_data(name):
     case = CASES[name]
     operands = [jax.ShapeDtypeStruct(s, "float32") for s in (case.shape, case.result_shape)]
@@ -56,6 +58,7 @@ def test_work_and_memory_follow_the_size_of_the_data(name):
         fixed((30, 30), [0, 1], 7, 1, 3, pad_mode="edge"),
         adaptive((47, 53, 2), [0, 1], 5, 7),
         adaptive((49, 2), [0], 1),
+        area((47, 53, 2), [0, 1], 5, 70),
     ],
     ids=str,
 )

@@ -1,6 +1,7 @@
 #include "cpu/axis_map.h"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 
 namespace jaxpool::cpu {
@@ -28,7 +29,7 @@ Range reach_of(const Problem& problem, const Axis& axis, Range results) {
 }  // namespace
 
 AxisMap::AxisMap(const Problem& problem, const Axis& axis, Range results)
-    : problem_(problem), axis_(axis), results_(results), reach_(reach_of(problem, axis, results)) {
+    : problem_(&problem), axis_(axis), results_(results), reach_(reach_of(problem, axis, results)) {
   const int64_t end = problem.backward ? axis.windows : axis.data_end;
   sources_ = {std::clamp<int64_t>(reach_.begin, 0, end), std::clamp<int64_t>(reach_.end, 0, end)};
   // With the few cells that no window reads, rows stay contiguous for the steps before this one.
@@ -37,21 +38,42 @@ AxisMap::AxisMap(const Problem& problem, const Axis& axis, Range results)
       &axis == &problem.axes.end()[-2] && end * problem.axes.back().size <= kShortRow;
   if (results.size() == problem.results(axis) && (unread <= kMostUnread * end || is_short))
     sources_.end = end;
+  if (!has_borders(axis)) return;
+
+  const Borders borders{axis};
+  const Range interior = borders.interior(problem.backward);
+  meets_border_ = results.begin < interior.begin || results.end > interior.end;
+  if (!meets_border_) return;
+  Range hull{INT64_MAX, 0};
+  const auto hold = [&](Range r) {
+    if (r.size()) hull = {std::min(hull.begin, r.begin), std::max(hull.end, r.end)};
+  };
+  if (problem.backward) {
+    for (const Range positions : borders.positions_of(results)) {
+      if (positions.size()) hold(AxisMap(problem, borders.unfolded(), positions).sources());
+    }
+  } else {
+    const Range positions = AxisMap(problem, borders.unfolded(), results).sources();
+    for (int64_t p = positions.begin; p < positions.end; ++p)
+      hold({borders.cell_at(p), borders.cell_at(p) + 1});
+  }
+  sources_ = {std::min(hull.begin, hull.end), hull.end};
 }
 
 int64_t AxisMap::period() const {
-  if (axis_.adaptive()) return problem_.results(axis_) / std::gcd(axis_.size, axis_.windows);
-  return problem_.backward ? axis_.stride : 1;
+  if (axis_.adaptive()) return problem_->results(axis_) / std::gcd(axis_.size, axis_.windows);
+  return problem_->backward ? axis_.stride : 1;
 }
 
 int64_t AxisMap::phase() const {
+  if (meets_border_) return -1 - results_.begin;
   // All the tiles within one long window copy its source.
-  if (problem_.backward && sources_.size() == 1 && axis_.dilation == 1 &&
+  if (problem_->backward && sources_.size() == 1 && axis_.dilation == 1 &&
       has_uniform_divisor(axis_) && axis_.windows_of(results_.begin).count &&
       axis_.windows_of(results_.end - 1).count)
     return INT64_MAX;
   bool interior = reach_.begin == sources_.begin && reach_.end == sources_.end;
-  if (interior && problem_.backward && !axis_.adaptive()) {
+  if (interior && problem_->backward && !axis_.adaptive()) {
     const auto whole = [&](int64_t i) {
       return !axis_.averaged || axis_.divisor(i) == axis_.window;
     };
@@ -62,7 +84,7 @@ int64_t AxisMap::phase() const {
 
 std::vector<double> AxisMap::factors(bool divides) const {
   if (has_uniform_divisor(axis_)) return {};
-  const Range windows = problem_.backward ? sources_ : results_;
+  const Range windows = problem_->backward ? sources_ : results_;
   std::vector<double> factors(windows.size());
   for (int64_t i = 0; i < windows.size(); ++i) {
     const double divisor = axis_.divisor(windows.begin + i);
@@ -72,7 +94,7 @@ std::vector<double> AxisMap::factors(bool divides) const {
 }
 
 Grid AxisMap::grid() const {
-  const bool backward = problem_.backward;
+  const bool backward = problem_->backward;
   if (axis_.adaptive() || (backward && axis_.data_end < axis_.size) ||
       (axis_.windows - 1) * axis_.stride + axis_.extent() > kMostPadded * axis_.size) {
     return {};
@@ -82,26 +104,100 @@ Grid AxisMap::grid() const {
           backward ? sources_.begin * axis_.stride - lowest : reach_.begin - sources_.begin};
 }
 
-Windows AxisMap::windows(const std::vector<double>& factors, std::vector<Span>& spans) const {
-  const bool backward = problem_.backward;
-  spans.resize(results_.size());
-  for (int64_t i = 0; i < results_.size(); ++i) {
-    const Taps<int64_t> taps =
-        backward ? axis_.windows_of(results_.begin + i) : axis_.cells_of(results_.begin + i);
-    spans[i] = {taps.count ? taps.first - sources_.begin : 0, taps.count,
-                backward || factors.empty() ? 1 : factors[i]};
+// In whole numbers, so that exact sums stay exact. A window's overlaps add up to its divisor.
+void AxisMap::list_areas(Tables& tables) const {
+  const int64_t common = std::gcd(axis_.size, axis_.windows);
+  const int64_t result = problem_->sources(axis_) / common,
+                source = problem_->results(axis_) / common;
+  for (int64_t i = results_.begin; i < results_.end; ++i) {
+    const int64_t first = tables.map.size();
+    for (int64_t j = i * result / source; j * source < (i + 1) * result; ++j) {
+      tables.map.push_back(j - sources_.begin);
+      tables.weights.push_back(std::min((i + 1) * result, (j + 1) * source) -
+                               std::max(i * result, j * source));
+    }
+    tables.spans.push_back({first, static_cast<int64_t>(tables.map.size()) - first, 1});
+  }
+}
+
+// The windows that read each cell, where it lies or in a border.
+void AxisMap::list_readers(const std::vector<double>& factors, Tables& tables) const {
+  const Borders borders{axis_};
+  const Axis flat = borders.unfolded();
+  for (int64_t cell = results_.begin; cell < results_.end; ++cell) {
+    std::map<int64_t, int64_t> times;
+    for (const Range positions : borders.positions_of({cell, cell + 1})) {
+      for (int64_t p = positions.begin; p < positions.end; ++p) {
+        const Taps<int64_t> taps = flat.windows_of(p);
+        for (int64_t t = 0; t < taps.count; ++t)
+          ++times[taps.first + t * flat.window_step - sources_.begin];
+      }
+    }
+    tables.spans.push_back(
+        {static_cast<int64_t>(tables.map.size()), static_cast<int64_t>(times.size()), 1});
+    for (const auto& [source, count] : times) {
+      tables.map.push_back(source);
+      tables.weights.push_back(count * (factors.empty() ? 1 : factors[source]));
+    }
+  }
+}
+
+Windows AxisMap::listed(const Tables& tables) const {
+  Windows windows = kCopy;
+  windows.spans = tables.spans.data(), windows.map = tables.map.data();
+  windows.weights = tables.weights.empty() ? nullptr : tables.weights.data();
+  windows.results = results_.size(), windows.sources = tables.map.size();
+  return windows;
+}
+
+Windows AxisMap::folding(Tables& tables) const {
+  const Borders borders{axis_};
+  const auto all = borders.positions_of(results_);
+  for (int64_t cell = results_.begin; cell < results_.end; ++cell) {
+    const auto own = borders.positions_of({cell, cell + 1});
+    const int64_t first = tables.map.size();
+    for (int64_t r = 0, before = 0; r < 3; before += all[r++].size()) {
+      for (int64_t p = own[r].begin; p < own[r].end; ++p)
+        tables.map.push_back(before + p - all[r].begin);
+    }
+    tables.spans.push_back({first, static_cast<int64_t>(tables.map.size()) - first, 1});
+  }
+  return listed(tables);
+}
+
+Windows AxisMap::windows(const std::vector<double>& factors, Tables& tables) const {
+  const bool backward = problem_->backward;
+  if (meets_border_ && !backward) {
+    const Borders borders{axis_};
+    const AxisMap flat(*problem_, borders.unfolded(), results_);
+    Windows windows = flat.windows(factors, tables);
+    for (int64_t p = flat.sources_.begin; p < flat.sources_.end; ++p)
+      tables.map.push_back(borders.cell_at(p) - sources_.begin);
+    windows.map = tables.map.data();
+    return windows;
   }
   Windows windows{};
-  windows.spans = spans.data();
-  windows.results = results_.size(), windows.sources = sources_.size();
-  windows.step = backward ? axis_.window_step : axis_.dilation;
-  windows.classes = backward ? axis_.dilation : axis_.window_step;
+  if (meets_border_ || axis_.mode == Mode::kArea) {
+    meets_border_ ? list_readers(factors, tables) : list_areas(tables);
+    windows = listed(tables);
+  } else {
+    tables.spans.reserve(results_.size());
+    for (int64_t i = results_.begin; i < results_.end; ++i) {
+      const Taps<int64_t> taps = backward ? axis_.windows_of(i) : axis_.cells_of(i);
+      tables.spans.push_back({taps.count ? taps.first - sources_.begin : 0, taps.count,
+                              backward || factors.empty() ? 1 : factors[i - results_.begin]});
+    }
+    windows.spans = tables.spans.data();
+    windows.results = results_.size(), windows.sources = sources_.size();
+    windows.step = backward ? axis_.window_step : axis_.dilation;
+    windows.classes = backward ? axis_.dilation : axis_.window_step;
+    windows.weights = backward && !factors.empty() ? factors.data() : nullptr;
+    windows.grid = grid();
+  }
   windows.period = period();
-  windows.shift = axis_.adaptive() ? problem_.sources(axis_) / std::gcd(axis_.size, axis_.windows)
+  windows.shift = axis_.adaptive() ? problem_->sources(axis_) / std::gcd(axis_.size, axis_.windows)
                   : backward       ? 1
                                    : axis_.stride;
-  windows.weights = backward && !factors.empty() ? factors.data() : nullptr;
-  windows.grid = grid();
   return windows;
 }
 

@@ -1,14 +1,16 @@
 // One axis of a tile: which sources its results read, and with what factors.
 #pragma once
 
+#include "cpu/borders.h"
 #include "cpu/kernel.h"
-#include "problem.h"
 
 namespace jaxpool::cpu {
 
-struct Range {
-  int64_t begin, end;
-  int64_t size() const { return end - begin; }
+// What `Windows` point to.
+struct Tables {
+  std::vector<Span> spans;
+  std::vector<int64_t> map;
+  std::vector<double> weights;
 };
 
 class AxisMap {
@@ -18,6 +20,9 @@ class AxisMap {
   Range results() const { return results_; }
   Range sources() const { return sources_; }
 
+  // Whether a border that repeats cells has a part in the results.
+  bool meets_border() const { return meets_border_; }
+
   // Tiles of one size and one phase have the same windows, as those between the borders often do.
   int64_t phase() const;
 
@@ -26,15 +31,22 @@ class AxisMap {
   std::vector<double> factors(bool divides) const;
 
   // Without pitches. Points into its arguments. Going forward, `factors` may be left empty.
-  Windows windows(const std::vector<double>& factors, std::vector<Span>& spans) const;
+  Windows windows(const std::vector<double>& factors, Tables& tables) const;
+
+  // Adds up the positions of each cell. They lie as `Borders::positions_of` lists them.
+  Windows folding(Tables& tables) const;
 
  private:
   int64_t period() const;
   Grid grid() const;
+  Windows listed(const Tables& tables) const;
+  void list_areas(Tables& tables) const;
+  void list_readers(const std::vector<double>& factors, Tables& tables) const;
 
-  const Problem& problem_;
-  const Axis& axis_;
-  Range results_, reach_, sources_;  // the reach takes in the zero padding
+  const Problem* problem_;
+  Axis axis_;
+  Range results_, reach_, sources_;  // the reach takes in the padding
+  bool meets_border_ = false;
 };
 
 }  // namespace jaxpool::cpu

@@ -3,37 +3,18 @@
 #include <algorithm>
 #include <cmath>
 
+#include "cpu/weights.h"
+
 namespace jaxpool::cpu {
 namespace {
 
 // Roundings of float32, which the steps share. The promised 1e-5 would allow 167.
 constexpr int64_t kErrorBudget = 128;
 
-// A box of elements in a buffer.
-struct View {
-  Place place;
-  DType dtype;
-  std::vector<int64_t> extents, pitches;
-  int64_t slack = 0;  // the elements after it that can be read
-
-  int64_t readable() const {
-    int64_t last = 0;
-    for (size_t d = 0; d < extents.size(); ++d) last += (extents[d] - 1) * pitches[d];
-    return last + 1 + slack;
-  }
-  bool empty() const { return std::count(extents.begin(), extents.end(), 0); }
-};
-
-std::vector<int64_t> pitches_of(const std::vector<int64_t>& extents) {
-  std::vector<int64_t> pitches(extents.size(), 1);
-  for (size_t d = extents.size() - 1; d > 0; --d) pitches[d - 1] = pitches[d] * extents[d];
-  return pitches;
-}
-
 // Whether results are divided by their factors. Otherwise those are reciprocals.
 bool divides(const Plan& plan) {
   const Problem& problem = plan.problem;
-  if (problem.backward || plan.result_type != sum_type(plan.result_type)) return false;
+  if (problem.backward || size_of(plan.result_type) == 2) return false;
   // The reciprocal of a power of two is exact.
   int exponent;
   return std::abs(std::frexp(uniform_divisor(problem), &exponent)) != 0.5 ||
@@ -45,25 +26,36 @@ bool divides(const Plan& plan) {
 class Blocks {
  public:
   Blocks(const Plan& plan, const std::vector<AxisMap>& maps, const Step& step, const View& src,
-         const View& dst)
+         const View& dst, Pass pass)
       : step_(step), src_(src), dst_(dst), factors_(maps.size()) {
-    const bool last = &step == &plan.steps.back(), backward = plan.problem.backward;
+    const bool last = &step == &plan.steps.back() && pass != Pass::kUnfolded;
+    const bool backward = plan.problem.backward;
     block_.src_type = src.dtype, block_.dst_type = dst.dtype;
-    block_.spare = kFirstScratch + plan.steps.size() - 1;
+    block_.spare = kFirstScratch + plan.steps.size();
     block_.chain = kErrorBudget / std::clamp<int64_t>(plan.steps.size(), 2, kErrorBudget / 2);
     block_.scaling.divides = last && divides(plan);
     const double divisor = last ? uniform_divisor(plan.problem) : 1;
     block_.scaling.all = block_.scaling.divides ? divisor : 1 / divisor;
+    if (const auto& rounding = plan.problem.rounding) {
+      const bool centres = plan.steps[0].end == 0 ? step.end == 0 : last;
+      block_.scaling.offset = centres ? rounding->zero_point : 0;
+      block_.scaling.zero_point = rounding->zero_point,
+      block_.scaling.ties_away = rounding->ties_away;
+    }
     block_.along = kCopy;
     block_.outer_axes = std::max(step.end - step.begin - 1, 0);
     for (int d = 0; d < static_cast<int>(maps.size()); ++d) {
       if (backward ? step.pools(d) : last) factors_[d] = maps[d].factors(block_.scaling.divides);
       if (!step.pools(d)) continue;
       Windows& windows = d + 1 == step.end ? block_.along : block_.outer[d - step.begin];
-      windows = maps[d].windows(factors_[d], spans_[d - step.begin]);
+      Tables& tables = tables_[d - step.begin];
+      windows =
+          pass == Pass::kFolding ? maps[d].folding(tables) : maps[d].windows(factors_[d], tables);
       windows.src_pitch = src.pitches[d], windows.dst_pitch = dst.pitches[d];
     }
     find_planes(find_lanes());
+    if (plan.problem.weighted && src.place.buffer == kOperand)
+      block_.plane_weights = weight_pitches(plan.problem, kBefore)[0];
   }
 
   void plan(const InstructionSet& isa, Program& program) const {
@@ -78,8 +70,8 @@ class Blocks {
         src += at * src_.pitches[d], dst += at * dst_.pitches[d];
         if (!factors_[d].empty()) block.scaling.all *= factors_[d][at];
       }
-      block.src = {src_.place.buffer, src * size_of(src_.dtype)};
-      block.dst = {dst_.place.buffer, dst * size_of(dst_.dtype)};
+      block.src = {src_.place.buffer, src_.place.bytes + src * size_of(src_.dtype)};
+      block.dst = {dst_.place.buffer, dst_.place.bytes + dst * size_of(dst_.dtype)};
       block.readable = src_.empty() ? 0 : src_.readable() - src;
       isa.plan(block, program);
     }
@@ -141,38 +133,17 @@ class Blocks {
   const View &src_, &dst_;
   Block block_{};
   std::vector<std::vector<double>> factors_;  // by axis
-  std::vector<Span> spans_[kMostFusedAxes];
+  Tables tables_[kMostFusedAxes];
   std::vector<double> of_lanes_, of_planes_;
   std::vector<int> loops_;
 };
 
 }  // namespace
 
-void plan_tile(const Plan& plan, const std::vector<AxisMap>& maps, const InstructionSet& isa,
-               Program& program) {
-  const Problem& problem = plan.problem;
-  View src{{kOperand, 0}, problem.dtype, {}, {}}, result{{kResult, 0}, plan.result_type, {}, {}};
-  for (size_t d = 0; d < maps.size(); ++d) {
-    src.extents.push_back(maps[d].sources().size());
-    src.pitches.push_back(problem.sources(problem.axes[d]));
-    result.extents.push_back(maps[d].results().size());
-    result.pitches.push_back(problem.results(problem.axes[d]));
-  }
-  src.pitches = pitches_of(src.pitches), result.pitches = pitches_of(result.pitches);
-
-  for (size_t s = 0; s < plan.steps.size(); ++s) {
-    const Step& step = plan.steps[s];
-    View dst = result;
-    if (s + 1 < plan.steps.size()) {
-      dst = {{}, sum_type(problem.dtype), src.extents, {}, plan.width};
-      for (int d = step.begin; d < step.end; ++d) dst.extents[d] = result.extents[d];
-      dst.pitches = pitches_of(dst.extents);
-      const int64_t elements = dst.extents[0] * dst.pitches[0] + dst.slack;
-      dst.place = program.reserve(kFirstScratch + s, elements * size_of(dst.dtype));
-    }
-    if (!dst.empty()) Blocks(plan, maps, step, src, dst).plan(isa, program);
-    src = dst;
-  }
+void plan_step(const Plan& plan, const std::vector<AxisMap>& maps, const Step& step,
+               const View& src, const View& dst, const InstructionSet& isa, Program& program,
+               Pass pass) {
+  Blocks(plan, maps, step, src, dst, pass).plan(isa, program);
 }
 
 }  // namespace jaxpool::cpu

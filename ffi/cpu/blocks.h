@@ -1,13 +1,17 @@
-// Cuts the steps of one tile into the blocks that kernels take.
+// Cuts one step of a tile into the blocks that kernels take.
 #pragma once
 
 #include "cpu/axis_map.h"
-#include "cpu/plan.h"
+#include "cpu/view.h"
 
 namespace jaxpool::cpu {
 
+// Going backward, long borders take two passes: one to their positions, and one that folds those.
+enum class Pass { kOnly, kUnfolded, kFolding };
+
 // `maps` has the tile's place along each axis.
-void plan_tile(const Plan& plan, const std::vector<AxisMap>& maps, const InstructionSet& isa,
-               Program& program);
+void plan_step(const Plan& plan, const std::vector<AxisMap>& maps, const Step& step,
+               const View& src, const View& dst, const InstructionSet& isa, Program& program,
+               Pass pass = Pass::kOnly);
 
 }  // namespace jaxpool::cpu

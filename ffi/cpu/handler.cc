@@ -19,8 +19,9 @@ struct Cpu {
     return future;
   }
 
-  static ffi::Future run(ffi::ThreadPool pool, Problem problem, const void* operand, void* result) {
-    advise_huge_pages(result, problem.result_elements() * size_of(problem.dtype));
+  static ffi::Future run(ffi::ThreadPool pool, Problem problem, const void* operand, void* result,
+                         Weights weights = {}) {
+    advise_huge_pages(result, problem.result_elements() * size_of(problem.result_type()));
     const auto promise = std::make_shared<ffi::Promise>();
     const auto done = [promise](std::exception_ptr error) {
       try {
@@ -29,8 +30,8 @@ struct Cpu {
         promise->SetError(current_error());
       }
     };
-    const auto job =
-        std::make_shared<Job>(schedules_for(problem), operand, result, pool.num_threads(), done);
+    const auto job = std::make_shared<Job>(schedules_for(problem), operand, result,
+                                           pool.num_threads(), done, weights);
     ffi::Future future(*promise);
     try {
       for (int64_t i = 1; i < job->threads(); ++i) pool.Schedule([job, i] { job->work(i); });
@@ -42,6 +43,41 @@ struct Cpu {
   }
 };
 
+template <bool kBackward>
+ffi::Future handle_weighted(ffi::ThreadPool pool, ffi::AnyBuffer operand, ffi::AnyBuffer weights,
+                            ffi::AnyBuffer totals, ffi::AnyBuffer fill,
+                            ffi::Result<ffi::AnyBuffer> result, ffi::Dictionary attributes) {
+  try {
+    const ffi::AnyBuffer &before = kBackward ? totals : weights,
+                         &after = kBackward ? weights : totals;
+    Call call = call_of(operand, *result, attributes, kBackward);
+    call.before_shape = copy(before.dimensions()), call.after_shape = copy(after.dimensions());
+    const DType sums = sum_type(call.dtype);
+    if (dtype_of(weights) != sums || dtype_of(totals) != sums || dtype_of(fill) != sums ||
+        fill.element_count() != 1 || call.before_shape.empty()) {
+      throw std::invalid_argument("the weights, totals or fill value have the wrong type");
+    }
+    Problem problem = make_problem(call);
+    if (problem.result_elements() == 0) return Cpu::finish(ffi::Error::Success());
+    return Cpu::run(pool, std::move(problem), operand.untyped_data(), result->untyped_data(),
+                    {before.untyped_data(), after.untyped_data(), fill.untyped_data()});
+  } catch (...) {
+    return Cpu::finish(current_error());
+  }
+}
+
+auto bind_weighted() {
+  using Any = ffi::AnyBuffer;
+  return ffi::Ffi::Bind()
+      .Ctx<ffi::ThreadPool>()
+      .Arg<Any>()
+      .Arg<Any>()
+      .Arg<Any>()
+      .Arg<Any>()
+      .Ret<Any>()
+      .Attrs();
+}
+
 }  // namespace
 }  // namespace jaxpool::cpu
 
@@ -49,3 +85,7 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxpoolCpuForward, (jaxpool::handle<jaxpool::cpu::
                               jaxpool::bind<jaxpool::cpu::Cpu>());
 XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxpoolCpuBackward, (jaxpool::handle<jaxpool::cpu::Cpu, true>),
                               jaxpool::bind<jaxpool::cpu::Cpu>());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxpoolCpuWeightedForward, jaxpool::cpu::handle_weighted<false>,
+                              jaxpool::cpu::bind_weighted());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxpoolCpuWeightedBackward, jaxpool::cpu::handle_weighted<true>,
+                              jaxpool::cpu::bind_weighted());

@@ -5,3 +5,7 @@
 
 XLA_FFI_DECLARE_HANDLER_SYMBOL(JaxpoolCpuForward);
 XLA_FFI_DECLARE_HANDLER_SYMBOL(JaxpoolCpuBackward);
+
+// These also take the weights, their totals and a fill value.
+XLA_FFI_DECLARE_HANDLER_SYMBOL(JaxpoolCpuWeightedForward);
+XLA_FFI_DECLARE_HANDLER_SYMBOL(JaxpoolCpuWeightedBackward);

@@ -16,9 +16,10 @@ int64_t useful_threads(const Schedule& schedule, int64_t most) {
 }  // namespace
 
 Job::Job(std::shared_ptr<const Schedules> schedules, const void* operand, void* result,
-         int64_t most_threads, std::function<void(std::exception_ptr)> done)
+         int64_t most_threads, std::function<void(std::exception_ptr)> done, Weights weights)
     : schedules_(std::move(schedules)),
       operand_(operand),
+      weights_(weights),
       sums_(result),
       result_(result),
       shares_(useful_threads(schedules_->front(), most_threads)),
@@ -40,7 +41,7 @@ void Job::run(std::optional<Worker>& worker, size_t schedule, int64_t begin, int
   try {
     if (!worker)
       worker.emplace((*schedules_)[schedule], schedule ? sums_ : operand_,
-                     schedule ? result_ : sums_);
+                     schedule ? result_ : sums_, weights_);
     for (int64_t tile = begin; tile < end; ++tile) worker->run(tile);
   } catch (...) {
     if (!failed_.exchange(true)) error_ = std::current_exception();

@@ -17,7 +17,7 @@ class Job {
  public:
   // `done` is called once, by the thread that finishes last, with any exception.
   Job(std::shared_ptr<const Schedules> schedules, const void* operand, void* result,
-      int64_t most_threads, std::function<void(std::exception_ptr)> done);
+      int64_t most_threads, std::function<void(std::exception_ptr)> done, Weights weights = {});
 
   int64_t threads() const { return shares_.size(); }
 
@@ -34,6 +34,7 @@ class Job {
 
   std::shared_ptr<const Schedules> schedules_;
   const void* operand_;
+  Weights weights_;
   void *sums_, *result_;  // the same, unless there is a second plan
   std::optional<Buffer> parts_;
   std::vector<Share> shares_;

@@ -14,8 +14,9 @@
 
 namespace jaxpool::cpu {
 
-// Buffers are numbered. The first two start at the current tile, and the others are scratch memory.
-enum : int64_t { kOperand, kResult, kFirstScratch };
+// Buffers are numbered. The first four start at the current tile. A weighted mean has weights that
+// go with its operand (before) and with its result (after), and one fill value.
+enum : int64_t { kOperand, kResult, kBefore, kAfter, kFill, kFirstScratch };
 struct Place {
   int64_t buffer, bytes;
 };
@@ -49,6 +50,9 @@ struct Windows {
   int64_t period, shift;  // away from the borders, spans recur after so many results and sources
   const double* weights;  // of each source, or null
   Grid grid;              // the same windows again, unless its window is 0
+  // If not null, source i of all the above really lies at map[i]. So borders repeat cells, and a
+  // result can list any sources with any weights.
+  const int64_t* map = nullptr;
 };
 
 constexpr Span kOneSource{0, 1, 1};
@@ -59,9 +63,14 @@ struct Scaling {
   bool divides;
   double all;
   const double *planes, *lanes;  // a factor for each, or null
+  // Where 8-bit numbers are read or written, `offset` is then subtracted. An 8-bit result is that,
+  // rounded, plus `zero_point`.
+  int64_t offset = 0, zero_point = 0;
+  bool ties_away = false;
 };
 
 constexpr int64_t kMostHalvedWindow = 8;  // halve.cc takes the powers of two up to it
+constexpr int64_t kMostHalvedBytes = 4;   // the lanes of a cell that halve_bytes.cc shuffles
 
 // A piece of a tile, of the shape (planes, pooled axes, lanes). Lanes are contiguous.
 constexpr int kMostFusedAxes = 3;
@@ -75,7 +84,23 @@ struct Block {
   Scaling scaling;
   int64_t readable;  // elements from `src` on
   int64_t spare;     // the first buffer that nothing else uses
-  int64_t chain;     // the most terms that a long sum may add up in float32
+  // If not negative, buffer kBefore has a weight for each source, with this pitch between planes.
+  int64_t plane_weights = -1;
+  int64_t chain;  // the most terms that a long sum may add up in float32
+};
+
+// A copy that multiplies by weights, or divides by them. A weight of 0 gives 0, whatever it meets,
+// or if it divides a result, the fill value.
+struct Weighing {
+  Place src, dst;
+  DType src_type, dst_type;
+  int64_t weights;  // their buffer
+  bool divides;
+  int64_t cells, lanes;  // of a contiguous row. The lanes of a cell share a weight.
+  const struct Row {
+    int64_t src, dst, weight;
+  }* rows;
+  int64_t row_count;
 };
 
 using Buffers = char* const*;
@@ -102,6 +127,7 @@ struct InstructionSet {
   const char* name;
   int vector_bytes;
   void (*plan)(const Block&, Program&);  // hands the block to the kernel that suits it
+  void (*weigh)(const Weighing&, Program&);
 };
 
 }  // namespace jaxpool::cpu

@@ -26,14 +26,16 @@ nb::dict describe(const std::string& dtype, bool backward, std::vector<int64_t> 
   const std::map<std::string, DType> dtypes = {{"float32", DType::kF32},
                                                {"float64", DType::kF64},
                                                {"bfloat16", DType::kBF16},
-                                               {"float16", DType::kF16}};
+                                               {"float16", DType::kF16},
+                                               {"uint8", DType::kU8}};
   const auto list = [&](const char* name) {
     return nb::cast<std::vector<int64_t>>(attributes[name].attr("tolist")());
   };
-  const auto schedules = schedules_for(make_problem(
-      {dtypes.at(dtype), backward, operand_shape, result_shape, list("axes"), list("window"),
-       list("stride"), list("dilation"), list("pad_low"), list("pad_high"),
-       nb::cast<bool>(attributes["count_include_pad"]), nb::cast<double>(attributes["divisor"])}));
+  const auto schedules = schedules_for(
+      make_problem({dtypes.at(dtype), backward, operand_shape, result_shape, list("axes"),
+                    list("window"), list("stride"), list("dilation"), list("pad_low"),
+                    list("pad_high"), nb::cast<bool>(attributes["count_include_pad"]),
+                    nb::cast<double>(attributes["divisor"]), list("mode")}));
   const Schedule& schedule = schedules->front();
   nb::list steps;
   for (const Step& step : schedule.plan.steps) steps.append(step.end - step.begin);
@@ -51,6 +53,10 @@ nb::dict describe(const std::string& dtype, bool backward, std::vector<int64_t> 
 
 NB_MODULE(_cpu, module) {
   jaxpool::export_handlers(module, JaxpoolCpuForward, JaxpoolCpuBackward);
+  module.attr("weighted_forward") =
+      nanobind::capsule(reinterpret_cast<void*>(JaxpoolCpuWeightedForward));
+  module.attr("weighted_backward") =
+      nanobind::capsule(reinterpret_cast<void*>(JaxpoolCpuWeightedBackward));
   module.attr("INSTRUCTION_SET") = jaxpool::cpu::instruction_set().name;
   module.def("describe", jaxpool::cpu::describe);
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cpu/borders.h"
 #include "cpu/tiling.h"
 
 namespace jaxpool::cpu {
@@ -10,6 +11,7 @@ namespace {
 // Pooling several axes in one step saves a trip through a buffer, but adds up the product of their
 // taps. That pays up to these products, for windows that overlap and for those that do not.
 constexpr int64_t kMostOverlappingTaps = 9, kMostDisjointTaps = 16;
+constexpr int64_t kMostFusedBorders = 2;  // each can add a tap, going backward
 constexpr double kLeastCopiedGrowth = 8;  // from which a copy of the sources costs next to nothing
 constexpr double kLeastGrowth = 1.25;     // of a step that expands; padding adds less
 constexpr int64_t kBytesPerPart = 256 << 10;  // of an operand that is summed in parts
@@ -42,11 +44,13 @@ bool should_extend(const Plan& plan, const Step& step) {
   if (!is_pooled(problem.axes[step.begin - 1]) || step.end - step.begin == kMostFusedAxes)
     return false;
   const int64_t lanes = lanes_of(problem, {step.begin - 1, step.end});
-  if (lanes == 1) {  // only windows that can be halved
-    const Axis &own = problem.axes[step.end - 1], &outer = problem.axes[step.begin - 1];
+  const Axis &own = problem.axes[step.end - 1], &outer = problem.axes[step.begin - 1];
+  if (lanes == 1 || (lanes <= kMostHalvedBytes && is_byte(problem.dtype) && own.window == 2)) {
+    // Only windows that can be halved.
     const auto tiles = [&](const Axis& axis) {
-      return axis.window == axis.stride && axis.dilation == 1 && axis.pad_low == 0 &&
-             axis.window <= kMostHalvedWindow && axis.windows * axis.window <= axis.data_end &&
+      return axis.mode == Mode::kPlain && axis.window == axis.stride && axis.dilation == 1 &&
+             axis.pad_low == 0 && axis.window <= kMostHalvedWindow &&
+             axis.windows * axis.window <= axis.data_end &&
              (!problem.backward || axis.windows * axis.window == axis.size);
     };
     int64_t rows = 1;
@@ -59,10 +63,29 @@ bool should_extend(const Plan& plan, const Step& step) {
   bool overlaps = false;
   for (int d = step.begin - 1; d < step.end; ++d) {
     const Axis& axis = problem.axes[d];
+    const Borders borders{axis};
+    if (borders.are_long() || borders.low + borders.high > kMostFusedBorders) return false;
     taps *= most_taps(axis, problem.backward);
     overlaps |= !axis.adaptive() && most_taps(axis, true) > 2;
   }
   return taps <= (overlaps ? kMostOverlappingTaps : kMostDisjointTaps);
+}
+
+// Counted padding holds the zero point, so that must be subtracted before any sum.
+bool pads_with_zero_point(const Problem& problem) {
+  const auto counts_padding = [](const Axis& axis) {
+    return axis.count_begin < 0 || axis.count_end > axis.size;
+  };
+  return problem.rounding && problem.rounding->zero_point &&
+         std::any_of(problem.axes.begin(), problem.axes.end(), counts_padding);
+}
+
+// Whether one window holds all the cells, and a vector or more of lanes shares each weight, as in
+// a mean over tokens. The scan applies those as it reads, which spares a copy.
+bool weighs_as_it_sums(const Plan& plan) {
+  const std::vector<Axis>& axes = plan.problem.axes;
+  return !plan.problem.backward && axes.size() == 3 && is_global(axes[1]) &&
+         axes[2].shares_weights && axes[2].size >= plan.width;
 }
 
 // Outer axes have long contiguous lanes, which makes them the cheap ones. So they go where the data
@@ -77,11 +100,13 @@ std::vector<Step> steps_of(const Plan& plan) {
     steps.insert(growth(problem, step) > kLeastGrowth ? steps.end() : steps.begin(), step);
   }
   // A few sources do not fill a vector, and only a buffer can be read past its end.
-  if (steps.empty() ||
+  if (steps.empty() || (problem.weighted && !weighs_as_it_sums(plan)) ||
+      pads_with_zero_point(problem) ||
       (steps[0].end - steps[0].begin == 1 && lanes_of(problem, steps[0]) < plan.width &&
        growth(problem, steps[0]) > kLeastCopiedGrowth)) {
     steps.insert(steps.begin(), {0, 0});
   }
+  if (problem.weighted) steps.push_back({0, 0});
   return steps;
 }
 
@@ -96,7 +121,8 @@ Plan make_plan(Problem problem, DType result_type, const InstructionSet& isa) {
 // How many parts to sum axis 1 in, if it is a single window.
 int64_t parts_of(const Problem& problem) {
   const Axis& axis = problem.axes[1];
-  if (problem.backward || !is_global(axis) || problem.axes[0].size >= kEnoughItems ||
+  if (problem.backward || problem.rounding || problem.weighted || !is_global(axis) ||
+      problem.axes[0].size >= kEnoughItems ||
       !std::all_of(problem.axes.begin(), problem.axes.end(), has_uniform_divisor)) {
     return 1;
   }
@@ -109,7 +135,7 @@ int64_t parts_of(const Problem& problem) {
 }  // namespace
 
 std::vector<Plan> make_plans(Problem problem, const InstructionSet& isa) {
-  const DType dtype = problem.dtype, sums = sum_type(dtype);
+  const DType dtype = problem.result_type(), sums = sum_type(dtype);
   merge_global_axes(problem);
 
   std::vector<Plan> plans;

@@ -7,7 +7,7 @@
 
 namespace jaxpool::cpu {
 
-// Pools the axes [begin, end). A step with no axis only copies.
+// Pools the axes [begin, end). A step with no axis only copies, or applies weights.
 struct Step {
   int begin, end;
 

@@ -4,8 +4,10 @@
 #include <cstring>
 #include <map>
 #include <unordered_set>
+#include <utility>
 
-#include "cpu/blocks.h"
+#include "cpu/rims.h"
+#include "cpu/weights.h"
 
 namespace jaxpool::cpu {
 namespace {
@@ -50,6 +52,39 @@ class Recorder final : public Program {
   std::unordered_set<std::string_view> kept_;
 };
 
+// `maps` has the tile's place along each axis.
+void plan_tile(const Plan& plan, const std::vector<AxisMap>& maps, const InstructionSet& isa,
+               Program& program) {
+  const Problem& problem = plan.problem;
+  View src{{kOperand, 0}, problem.dtype, {}, {}}, result{{kResult, 0}, plan.result_type, {}, {}};
+  for (size_t d = 0; d < maps.size(); ++d) {
+    src.extents.push_back(maps[d].sources().size());
+    src.pitches.push_back(problem.sources(problem.axes[d]));
+    result.extents.push_back(maps[d].results().size());
+    result.pitches.push_back(problem.results(problem.axes[d]));
+  }
+  src.pitches = pitches_of(src.pitches), result.pitches = pitches_of(result.pitches);
+
+  for (size_t s = 0; s < plan.steps.size(); ++s) {
+    const Step& step = plan.steps[s];
+    View dst = result;
+    if (s + 1 < plan.steps.size()) {
+      std::vector<int64_t> extents = src.extents;
+      for (int d = step.begin; d < step.end; ++d) extents[d] = result.extents[d];
+      dst = in_buffer(s, extents, plan, program);
+    }
+    const View from = std::exchange(src, dst);
+    if (dst.empty()) continue;
+    if (problem.weighted && step.end == 0) {
+      plan_weights(problem, from, dst, isa, program);
+    } else if (maps[step.begin].meets_border() && Borders{problem.axes[step.begin]}.are_long()) {
+      plan_rims(plan, maps, step, from, dst, isa, program);
+    } else {
+      plan_step(plan, maps, step, from, dst, isa, program);
+    }
+  }
+}
+
 }  // namespace
 
 Program::~Program() = default;
@@ -59,7 +94,10 @@ Schedule::Schedule(Plan from, const InstructionSet& isa)
   const Problem& problem = plan.problem;
   const size_t rank = plan.tile.size();
   std::vector<std::vector<AxisMap>> unlike(rank);  // one cut of each kind, by axis
-  Cut pitch{size_of(problem.dtype), size_of(plan.result_type), 1};
+  Cut pitch{size_of(problem.dtype), size_of(plan.result_type), 1, 0, 0};
+  const std::vector<int64_t> before = weight_pitches(problem, kBefore),
+                             after = weight_pitches(problem, kAfter);
+  const int64_t weight_size = size_of(sum_type(problem.dtype));
   for (size_t d = rank; d-- > 0;) {
     const Axis& axis = problem.axes[d];
     const int64_t results = problem.results(axis);
@@ -71,12 +109,12 @@ Schedule::Schedule(Plan from, const InstructionSet& isa)
       if (is_new) unlike[d].push_back(map);
       // A tile in the padding has no sources, and perhaps no place in the operand.
       const int64_t first = map.sources().size() ? map.sources().begin : 0;
-      cuts[d].push_back({first * pitch.src, begin * pitch.dst, kind->second * pitch.kind});
+      cuts[d].push_back({first * pitch.src, begin * pitch.dst, kind->second * pitch.kind,
+                         first * before[d] * weight_size, begin * after[d] * weight_size});
     }
     tiles *= cuts[d].size();
     bytes += cuts[d].size() * sizeof(Cut);
-    pitch = {pitch.src * problem.sources(axis), pitch.dst * results,
-             pitch.kind * static_cast<int64_t>(unlike[d].size())};
+    pitch.src *= problem.sources(axis), pitch.dst *= results, pitch.kind *= unlike[d].size();
   }
 
   Recorder recorder(*this);

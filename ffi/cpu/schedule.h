@@ -17,7 +17,7 @@ struct Schedule {
   };
   // A tile's offsets, in bytes, and its index in `kinds`, are the sums of those of its cuts.
   struct Cut {
-    int64_t src, dst, kind;
+    int64_t src, dst, kind, before, after;
   };
 
   Schedule(Plan plan, const InstructionSet& isa);

@@ -8,6 +8,7 @@ namespace {
 // A buffer should stay in the first-level cache. But short rows stream badly from memory, so rows
 // are cut only to keep it in the second.
 constexpr double kSmallBuffer = 24 << 10, kLargeBuffer = 96 << 10;
+constexpr double kWeightedBuffer = 240 << 10;  // which holds the halo too
 // A tile reads and writes at most this many buffers' worth, which leaves enough to share out.
 constexpr double kTrafficPerBuffer = 4;
 constexpr int64_t kLeastLanes = 128;        // eight cache lines
@@ -27,7 +28,9 @@ class Tiler {
     for (int d = 0; d < rank_; ++d) tile_[d] = results(d);
     for (int d = 0; d < rank_; ++d) {
       const bool cuts_rows = d >= rank_ - 2 && (d > 1 || tile_[0] > 1);
-      const double budget = cuts_rows ? kLargeBuffer : kSmallBuffer;
+      const double budget = !cuts_rows          ? kSmallBuffer
+                            : problem_.weighted ? kWeightedBuffer
+                                                : kLargeBuffer;
       if (bytes() <= budget) break;
       const int64_t fits = most_within(d, budget), unit = multiple(d);
       const int64_t least = std::max(least_results(d), unit);
@@ -88,6 +91,7 @@ class Tiler {
     // Going backward, the divisors of a border tile's whole halo are planned too.
     if (s == 0 && problem_.backward && !has_uniform_divisor(axis) && halo > kLongestSharedRow)
       return halo / 4;
+    if (s > 0 && axis.mode == Mode::kWrap) return results(d);  // each end reads the other
     if (s == 0) return !axis.adaptive() && most_taps(axis, true) >= kLeastSharedOverlap ? halo : 1;
     // Each tile within one window also repeats the steps that shrank that window's source.
     const int64_t window = volume(s) < volume(0) ? results(d) / problem_.sources(axis) : 1;

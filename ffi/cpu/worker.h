@@ -6,11 +6,21 @@
 
 namespace jaxpool::cpu {
 
+// In the type of the sums, as kernel.h names them. Null unless the problem is weighted.
+struct Weights {
+  const void *before, *after, *fill;
+};
+
 class Worker {
  public:
   // Throws std::bad_alloc if it cannot get its buffers.
-  Worker(const Schedule& schedule, const void* operand, void* result)
-      : schedule_(schedule), operand_(operand), result_(result), buffers_(kFirstScratch) {
+  Worker(const Schedule& schedule, const void* operand, void* result, Weights weights = {})
+      : schedule_(schedule),
+        operand_(operand),
+        result_(result),
+        weights_(weights),
+        buffers_(kFirstScratch) {
+    buffers_[kFill] = at(weights.fill, 0);
     for (int64_t bytes : schedule.scratch) buffers_.push_back(scratch_.emplace_back(bytes).get());
   }
 
@@ -20,17 +30,24 @@ class Worker {
       const int64_t count = cuts->size();
       const Schedule::Cut& cut = (*cuts)[count > 1 ? tile % count : 0];
       if (count > 1) tile /= count;
-      sum = {sum.src + cut.src, sum.dst + cut.dst, sum.kind + cut.kind};
+      sum = {sum.src + cut.src, sum.dst + cut.dst, sum.kind + cut.kind, sum.before + cut.before,
+             sum.after + cut.after};
     }
-    buffers_[kOperand] = static_cast<char*>(const_cast<void*>(operand_)) + sum.src;
-    buffers_[kResult] = static_cast<char*>(result_) + sum.dst;
+    buffers_[kOperand] = at(operand_, sum.src), buffers_[kResult] = at(result_, sum.dst);
+    buffers_[kBefore] = at(weights_.before, sum.before),
+    buffers_[kAfter] = at(weights_.after, sum.after);
     for (const auto& call : schedule_.kinds[sum.kind]) call.run(call.arguments, buffers_.data());
   }
 
  private:
+  static char* at(const void* data, int64_t bytes) {
+    return static_cast<char*>(const_cast<void*>(data)) + bytes;
+  }
+
   const Schedule& schedule_;
   const void* operand_;
   void* result_;
+  Weights weights_;
   std::vector<Buffer> scratch_;
   std::vector<char*> buffers_;
 };

@@ -2,6 +2,7 @@
 
 #include "module.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <utility>
@@ -20,6 +21,11 @@ struct Gpu {
   static ffi::Error finish(ffi::Error error) { return error; }
 
   static ffi::Error run(cudaStream_t stream, Problem problem, const void* operand, void* result) {
+    const auto is_plain = [](const Axis& axis) { return axis.mode == Mode::kPlain; };
+    if (is_byte(problem.dtype) ||
+        !std::all_of(problem.axes.begin(), problem.axes.end(), is_plain)) {
+      throw std::invalid_argument("the CUDA kernels take neither modes nor 8-bit buffers");
+    }
     const bool aligned =
         (reinterpret_cast<uintptr_t>(operand) | reinterpret_cast<uintptr_t>(result)) % 16 == 0;
     const cudaError_t status =

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "cpu/borders.h"
 #include "cpu/isa.h"
 #include "harness.h"
 #include "run_cpu.h"
@@ -24,13 +25,24 @@ namespace {
 Call call_for(int seed) {
   if (seed % 32 == 0) return test::random_call(seed, 100000, 600000);
   Call call = test::random_call(seed, 1, 30000);
-  if (seed % 32 > 4) return call;
+  if (seed % 32 > 6) return call;
   const int64_t n = seed / 32, k = 2 << n % 3, w = 16 + n % 23, h = 2 + n % 5, c = 1 + n % 7;
   call.axes = {1, 2};
   call.dilation = {1, 1}, call.pad_low = call.pad_high = {0, 0};
   if (seed % 32 == 1) {  // windows that tile the rows
     call.window = call.stride = {1 + n % 4, k};
     call.operand_shape = {3, h * call.window[0], w * k}, call.result_shape = {3, h, w};
+  } else if (seed % 32 == 6) {  // an 8-bit image, halved
+    call.dtype = n % 2 ? DType::kI8 : DType::kU8, call.backward = false, call.divisor = 0;
+    if (n % 5) call.rounding = {n * 37 % 256 - n % 2 * 128, n / 2 % 2 == 1};
+    const int64_t channels = n % 3 ? 1 + n / 4 % 4 : 5 + n % 140, width = 2 + n % 67;
+    call.window = call.stride = {1 + n / 3 % 4, 2};
+    call.operand_shape = {2, h * call.window[0], 2 * width + n / 7 % 2, channels};
+    call.result_shape = {2, h, width, channels};
+  } else if (seed % 32 == 5) {  // a mean over tokens
+    call.window = {0, 0}, call.stride = {1, 1};
+    call.operand_shape = {c, h, w, 3 + n * 13 % 400},
+    call.result_shape = {c, 1, 1, call.operand_shape[3]};
   } else if (seed % 32 > 2) {  // stride 1: 3x3 with many channels, or long windows with few
     const bool rolls = seed % 32 == 3;
     const int64_t window = rolls ? 3 : 5 + n % 29,
@@ -68,16 +80,21 @@ int main(int argc, char** argv) {
   std::map<std::string, int> reached;
   for (const cpu::InstructionSet* isa : isas) {
     const std::string prefix = std::string(isa->name) + " ";
-    for (const char* kernel : {"cascade", "fold", "gather", "halve", "permute", "roll", "scan"})
+    for (const char* kernel : {"cascade", "fold", "gather", "halve", "halve bytes", "permute",
+                               "roll", "scan", "weigh", "weighted scan"})
       reached[prefix + kernel];
     if (isa->vector_bytes >= 64) reached[prefix + "slide"];
-    for (const char* path : {"several axes", "parts", "threads"}) reached[prefix + path];
+    for (const char* path :
+         {"several axes", "parts", "threads", "long borders", "areas", "rounding"})
+      reached[prefix + path];
   }
 
   for (int seed = first; seed < first + count; ++seed) {
-    const Call call = call_for(seed);
+    Call call = seed % 3 ? call_for(seed) : test::with_cpu_features(call_for(seed), seed);
+    if (seed % 7 == 0) call = test::with_weights(call, seed);
     for (const cpu::InstructionSet* isa : isas) {
-      const auto pool = [&](const Problem& problem, const void* operand, void* result) {
+      const auto pool = [&](const Problem& problem, const void* operand, void* result,
+                            test::Weights w) {
         std::vector<cpu::Plan> plans = cpu::make_plans(problem, *isa);
         std::mt19937_64 bits(seed);
         if (bits() % 2) cut_at_random(plans[0], bits);
@@ -87,13 +104,18 @@ int main(int argc, char** argv) {
         for (auto kernel : schedules->front().kernels) ++reached[prefix + std::string(kernel)];
         for (const cpu::Step& step : plans[0].steps)
           reached[prefix + "several axes"] += step.end - step.begin > 1;
+        for (const Axis& axis : problem.axes) {
+          reached[prefix + "long borders"] += cpu::Borders{axis}.are_long();
+          reached[prefix + "areas"] += axis.mode == Mode::kArea;
+        }
+        reached[prefix + "rounding"] += problem.rounding.has_value();
         reached[prefix + "parts"] += plans.size() > 1;
         reached[prefix + "threads"] += cpu::Job(schedules, operand, result, 3, {}).threads() > 1;
-        test::run_cpu(schedules, operand, result, 1);
+        test::run_cpu(schedules, operand, result, 1, {w[0], w[1], w[2]});
 
         // Buffers keep their contents from tile to tile, so each order is a different test.
-        std::vector<char> again(problem.result_elements() * size_of(problem.dtype));
-        test::run_cpu(schedules, operand, again.data(), 3);
+        std::vector<char> again(problem.result_elements() * size_of(problem.result_type()));
+        test::run_cpu(schedules, operand, again.data(), 3, {w[0], w[1], w[2]});
         if (std::memcmp(again.data(), result, again.size()) != 0) {
           std::printf("the bits depend on the threads: %s\n", test::describe(call).c_str());
           std::exit(1);

@@ -107,7 +107,8 @@ int main(int argc, char** argv) {
   // Arrays that need 64-bit indices or the largest grid are out of reach, so `widen` and `fold`
   // impose those on the plans of small ones.
   const auto check = [&](const Call& call, int offset, bool widen, bool fold) {
-    const auto pool = [&](const Problem& problem, const void* operand, void* result) {
+    const auto pool = [&](const Problem& problem, const void* operand, void* result,
+                          test::Weights) {
       cuda::Plan plan = cuda::make_plan(problem, offset == 0);
       expect_within_limits(plan);
       if (widen && plan.width == Width::kNarrow) plan.width = Width::kWide;

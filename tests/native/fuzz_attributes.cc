@@ -38,10 +38,11 @@ void make_consistent(Call& call, bool ceil_mode) {
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* bytes, size_t size) {
   FuzzedDataProvider data(bytes, size);
   Call call{};
-  call.dtype = static_cast<DType>(data.ConsumeIntegralInRange(0, 3));
+  call.dtype = static_cast<DType>(data.ConsumeIntegralInRange(0, 5));
   call.backward = data.ConsumeBool();
   call.count_include_pad = data.ConsumeBool();
   call.divisor = data.ConsumeBool() ? 0 : 3;
+  if (data.ConsumeIntegral<uint8_t>() > 200) call.rounding = {number(data), data.ConsumeBool()};
   const auto lists = {&call.window, &call.stride, &call.dilation, &call.pad_low, &call.pad_high};
   for (int d = 0, rank = data.ConsumeIntegralInRange(0, 5); d < rank; ++d) {
     call.operand_shape.push_back(number(data));
@@ -50,9 +51,12 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* bytes, size_t size) {
     if (!pooled) continue;
     call.axes.push_back(data.ConsumeIntegral<uint8_t>() < 250 ? d : number(data));
     for (auto* list : lists) list->push_back(number(data));
+    call.modes.push_back(data.ConsumeBool() ? 0 : data.ConsumeIntegralInRange(-1, 6));
     if (data.ConsumeBool()) make_consistent(call, data.ConsumeBool());
   }
   if (call.backward) call.operand_shape.swap(call.result_shape);
+  if (const int seed = data.ConsumeIntegral<uint8_t>(); seed > 200)
+    call = test::with_weights(call, seed);
   for (auto* list : {&call.axes, &call.window, &call.pad_high, &call.result_shape}) {
     if (data.ConsumeIntegral<uint8_t>() == 255) list->push_back(number(data));
   }
@@ -66,10 +70,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* bytes, size_t size) {
   if (problem.result_elements() == 0) return 0;
   for (const cpu::InstructionSet* isa : cpu::available_instruction_sets()) {
     const auto plans = cpu::make_plans(problem, *isa);
-    const auto pool = [&](const Problem&, const void* operand, void* result) {
+    const auto pool = [&](const Problem&, const void* operand, void* result, test::Weights w) {
       const auto schedules = std::make_shared<cpu::Schedules>();
       for (const cpu::Plan& plan : plans) schedules->emplace_back(plan, *isa);
-      test::run_cpu(schedules, operand, result, 1);
+      test::run_cpu(schedules, operand, result, 1, {w[0], w[1], w[2]});
     };
     if (problem.bytes() > 40000) continue;
     // The oracle visits every tap, even those in the padding.
@@ -77,10 +81,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* bytes, size_t size) {
     for (int64_t window : call.window) quick &= window < 1000;
     if (quick) {
       test::check(call, pool);
-    } else {
+    } else if (!problem.weighted) {
       std::vector<char> operand(problem.source_elements() * size_of(call.dtype));
-      std::vector<char> result(problem.result_elements() * size_of(call.dtype));
-      pool(problem, operand.data(), result.data());
+      std::vector<char> result(problem.result_elements() * size_of(problem.result_type()));
+      pool(problem, operand.data(), result.data(), {});
     }
   }
   return 0;

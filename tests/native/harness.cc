@@ -7,6 +7,7 @@
 #include <cstring>
 #include <memory>
 #include <new>
+#include <numeric>
 #include <optional>
 #include <random>
 #include <vector>
@@ -31,21 +32,32 @@ int64_t volume(const Shape& shape, size_t begin = 0, size_t end = SIZE_MAX) {
 }
 
 struct Window {
-  Shape cells;
+  Shape cells, weights;
   int64_t divisor = 0;
 };
+
+int64_t repeated_cell(Mode mode, int64_t j, int64_t n) {
+  if (mode == Mode::kEdge) return j < 0 ? 0 : n - 1;
+  if (mode == Mode::kWrap) return (j + n) % n;
+  if (mode == Mode::kReflect) return j < 0 ? -j : 2 * (n - 1) - j;
+  return j < 0 ? -j - 1 : 2 * n - 1 - j;
+}
 
 // Window i of m over n cells, on the call's a-th pooled axis.
 Window window_of(const Call& call, size_t a, int64_t n, int64_t m, int64_t i) {
   Window window;
-  if (call.window[a] == 0) {
-    for (int64_t j = i * n / m; j * m < (i + 1) * n; ++j) window.cells.push_back(j);
-    window.divisor = window.cells.size();
+  const Mode mode = call.modes.empty() ? Mode::kPlain : static_cast<Mode>(call.modes[a]);
+  for (int64_t j = i * n / m; call.window[a] == 0 && j * m < (i + 1) * n; ++j) {
+    const int64_t overlap = std::min((j + 1) * m, (i + 1) * n) - std::max(j * m, i * n);
+    window.cells.push_back(j);
+    window.weights.push_back(mode == Mode::kArea ? overlap / std::gcd(n, m) : 1);
+    window.divisor += window.weights.back();
   }
   for (int64_t tap = 0; tap < call.window[a]; ++tap) {
-    const int64_t j = i * call.stride[a] - call.pad_low[a] + tap * call.dilation[a];
+    int64_t j = i * call.stride[a] - call.pad_low[a] + tap * call.dilation[a];
     if (j >= n + call.pad_high[a]) break;
-    if (j >= 0 && j < n) window.cells.push_back(j);
+    if (mode != Mode::kPlain && (j < 0 || j >= n)) j = repeated_cell(mode, j, n);
+    if (j >= 0 && j < n) window.cells.push_back(j), window.weights.push_back(1);
     window.divisor += call.count_include_pad || (j >= 0 && j < n);
   }
   return window;
@@ -129,10 +141,11 @@ std::vector<double> oracle(const Call& call, std::vector<double> values) {
       const Window window = window_of(call, a, n, m, i);
       const double weight = call.divisor ? 1 : 1.0 / window.divisor;
       for (int64_t o = 0; o < outer; ++o) {
-        for (int64_t j : window.cells) {
+        for (size_t t = 0; t < window.cells.size(); ++t) {
+          const int64_t j = window.cells[t];
           const double* src = &values[(o * from + (call.backward ? i : j)) * inner];
           double* dst = &pooled[(o * to + (call.backward ? j : i)) * inner];
-          for (int64_t c = 0; c < inner; ++c) dst[c] += src[c] * weight;
+          for (int64_t c = 0; c < inner; ++c) dst[c] += src[c] * weight * window.weights[t];
         }
       }
     }
@@ -146,6 +159,8 @@ std::vector<double> oracle(const Call& call, std::vector<double> values) {
 int fraction_bits(DType dtype) { return dtype == DType::kBF16 ? 7 : 10; }
 
 double decode(DType dtype, const char* element) {
+  if (dtype == DType::kI8) return static_cast<int8_t>(*element);
+  if (dtype == DType::kU8) return static_cast<uint8_t>(*element);
   if (dtype == DType::kF64) return *reinterpret_cast<const double*>(element);
   if (dtype == DType::kF32) return *reinterpret_cast<const float*>(element);
   const int bits = *reinterpret_cast<const uint16_t*>(element), p = fraction_bits(dtype);
@@ -158,6 +173,7 @@ double decode(DType dtype, const char* element) {
 
 // Writes a value between 2^-4 and 2 in magnitude, or else an infinity or a NaN.
 void encode_random(DType dtype, uint64_t bits, bool finite, char* element) {
+  if (is_byte(dtype)) return void(*element = bits);
   const int size = 8 * size_of(dtype);
   const int p = size == 64 ? 52 : size == 32 ? 23 : fraction_bits(dtype);
   const uint64_t top = (uint64_t{1} << (size - 1 - p)) - 1;
@@ -167,11 +183,47 @@ void encode_random(DType dtype, uint64_t bits, bool finite, char* element) {
   std::memcpy(element, &value, size / 8);
 }
 
+// Means that are not ties lie at least 2^-14 from one, which float64 leaves them.
+double rounded(double mean, const Rounding& rounding) {
+  const double half = std::round(2 * mean) / 2;
+  if (std::abs(mean - half) < 1e-9) mean = half;
+  return (rounding.ties_away ? std::round(mean) : std::nearbyint(mean)) + rounding.zero_point;
+}
+
 auto allocate(int64_t bytes) {
   const auto release = [](char* p) { operator delete(p, std::align_val_t{64}); };
   return std::unique_ptr<char, decltype(release)>(
       static_cast<char*>(operator new(bytes, std::align_val_t{64})), release);
 }
+
+// Random weights, some of them 0, in the type of the sums.
+struct RandomWeights {
+  std::vector<double> broadcast, doubles;
+  std::vector<float> floats;
+
+  RandomWeights(const Shape& shape, const Shape& full, std::mt19937_64& bits) {
+    if (shape.empty()) return;
+    floats.resize(volume(shape));
+    for (float& weight : floats)
+      weight = std::ldexp(bits() % 4 > 0, bits() % 3) * (bits() % 8 ? 1.25 : -1);
+    doubles.assign(floats.begin(), floats.end());
+    for (int64_t i = 0; i < volume(full); ++i) {
+      int64_t at = 0;
+      for (size_t d = 0; d < shape.size(); ++d)
+        at = at * shape[d] + i / volume(full, d + 1) % shape[d];
+      broadcast.push_back(doubles[at]);
+    }
+  }
+  const void* data(DType dtype) const {
+    return dtype == DType::kF64 ? static_cast<const void*>(doubles.data()) : floats.data();
+  }
+  void apply(std::vector<double>& values, bool divides, double fill) const {
+    for (size_t i = 0; i < broadcast.size(); ++i)
+      values[i] = !broadcast[i] ? fill
+                  : divides     ? values[i] / broadcast[i]
+                                : values[i] * broadcast[i];
+  }
+};
 
 }  // namespace
 
@@ -180,6 +232,39 @@ Call random_call(uint64_t seed, int64_t least_elements, int64_t most_elements) {
   for (;;) {
     if (std::optional<Call> call = draw(random, least_elements, most_elements)) return *call;
   }
+}
+
+Call with_cpu_features(Call call, uint64_t seed) {
+  Random random{std::mt19937_64(~seed)};
+  call.rounding = {};
+  if (!call.backward && random.between(0, 1))
+    call.dtype = random.between(0, 1) ? DType::kI8 : DType::kU8;
+  double taps = 1;
+  for (int64_t window : call.window) taps *= window;
+  if (is_byte(call.dtype) && taps >= 1 && taps <= 8192 && random.between(0, 2)) {
+    const int64_t zero_point = random.between(0, 255) - (call.dtype == DType::kI8 ? 128 : 0);
+    call.divisor = 0, call.rounding = {random.among({0, zero_point}), random.between(0, 1) == 1};
+    return call;
+  }
+  for (size_t a = 0; a < call.axes.size(); ++a) {
+    const int64_t n = (call.backward ? call.result_shape : call.operand_shape)[call.axes[a]];
+    const bool fits = call.pad_low[a] < n && call.pad_high[a] < n;
+    call.modes.push_back(call.window[a] == 0 ? static_cast<int>(Mode::kArea)
+                                             : fits * random.between(0, 4));
+  }
+  return call;
+}
+
+Call with_weights(Call call, uint64_t seed) {
+  std::mt19937_64 bits(seed);
+  if (is_byte(call.dtype)) call.dtype = DType::kF32;
+  call.divisor = 1, call.rounding = {};
+  call.before_shape = call.operand_shape, call.after_shape = call.result_shape;
+  for (int64_t d = 0; d < static_cast<int64_t>(call.operand_shape.size()); ++d) {
+    if (bits() % 2 && !std::count(call.axes.begin(), call.axes.end(), d))
+      call.before_shape[d] = call.after_shape[d] = 1;
+  }
+  return call;
 }
 
 std::string describe(const Call& call) {
@@ -195,32 +280,47 @@ std::string describe(const Call& call) {
   add(", axes", call.axes), add(", window", call.window), add(", stride", call.stride);
   add(", dilation", call.dilation), add(", pad_low", call.pad_low),
       add(", pad_high", call.pad_high);
+  add(", modes", call.modes), add(", weights", call.before_shape);
+  if (call.rounding) add(", rounding", {call.rounding->zero_point, call.rounding->ties_away});
   return text;
 }
 
 void check(const Call& call, const Pool& pool, int offset) {
   const int64_t sources = volume(call.operand_shape), results = volume(call.result_shape);
-  const int size = size_of(call.dtype);
-  const auto operand_memory = allocate((offset + sources) * size);
+  const DType result_type = is_byte(call.dtype) && !call.rounding ? DType::kF32 : call.dtype;
+  const int operand_size = size_of(call.dtype), size = size_of(result_type);
+  const auto operand_memory = allocate((offset + sources) * operand_size);
   const auto result_memory = allocate((offset + results) * size);
-  char* const operand = operand_memory.get() + offset * size;
+  char* const operand = operand_memory.get() + offset * operand_size;
   char* const result = result_memory.get() + offset * size;
 
   std::mt19937_64 bits(sources + results);
   const bool poisoned = bits() % 3 == 0;
   std::vector<double> values(sources), magnitudes(sources);
   for (int64_t i = 0; i < sources; ++i) {
-    encode_random(call.dtype, bits(), !poisoned || bits() % sources >= 3, operand + i * size);
-    values[i] = decode(call.dtype, operand + i * size);
-    magnitudes[i] = std::abs(values[i]);
+    encode_random(call.dtype, bits(), !poisoned || bits() % sources >= 3,
+                  operand + i * operand_size);
+    values[i] = decode(call.dtype, operand + i * operand_size);
+    if (call.rounding) values[i] -= call.rounding->zero_point;
   }
   std::memset(result, 0x7b, results * size);  // huge and finite, in every dtype
-  pool(make_problem(call), operand, result);
+  const RandomWeights before(call.before_shape, call.operand_shape, bits),
+      after(call.after_shape, call.result_shape, bits);
+  const double fill = 7;
+  const float narrow_fill = fill;
+  pool(make_problem(call), operand, result,
+       {before.data(call.dtype), after.data(call.dtype),
+        size == 8 ? static_cast<const void*>(&fill) : &narrow_fill});
 
+  before.apply(values, call.backward, 0);
+  for (int64_t i = 0; i < sources; ++i) magnitudes[i] = std::abs(values[i]);
   values = oracle(call, std::move(values));
   magnitudes = oracle(call, std::move(magnitudes));
+  after.apply(values, !call.backward, call.backward ? 0 : fill);
+  after.apply(magnitudes, !call.backward, 0);
   for (int64_t i = 0; i < results; ++i) {
-    const double actual = decode(call.dtype, result + i * size), expected = values[i];
+    const double actual = decode(result_type, result + i * size);
+    const double expected = call.rounding ? rounded(values[i], *call.rounding) : values[i];
     double bound = std::abs(magnitudes[i]) * (size == 8 ? 1e-12 : 1e-5);
     if (size == 2)
       bound += std::ldexp(std::max(std::abs(expected), 0x1p-14), -fraction_bits(call.dtype) - 1);

@@ -79,8 +79,9 @@ class Cascade {
     const int64_t first = grid_.backward ? grid_.origin : -grid_.origin;
     const bool is_scanned =
         grid_.window >= kLeastScannedLines * radix_to_lines(grid_.dilation * lanes_);
-    if (spread == 1 && first <= 0 && first + w.sources >= cells && !w.weights && !is_scanned &&
-        block_.src_type == sums_ && w.src_pitch == lanes_ && pitch_ <= 2 * cells * lanes_) {
+    if (spread == 1 && first <= 0 && first + w.sources >= cells && !w.weights && !w.map &&
+        !is_scanned && block_.src_type == sums_ && w.src_pitch == lanes_ &&
+        pitch_ <= 2 * cells * lanes_) {
       return shifted(block_.src, -first * lanes_, sums_);
     }
     List<Span> spans(program_, cells);
@@ -94,7 +95,8 @@ class Cascade {
     pad.src_type = block_.src_type, pad.lanes = lanes_, pad.readable = block_.readable;
     pad.planes = {block_.planes.count, block_.planes.src_pitch, pitch_};
     pad.along = row_of(spans, w.sources, lanes_);
-    pad.along.src_pitch = w.src_pitch, pad.along.period = spread, pad.along.weights = w.weights;
+    pad.along.src_pitch = w.src_pitch, pad.along.period = spread;
+    pad.along.weights = w.weights, pad.along.map = w.map;
     plan_block(pad, program_);
     return pad.dst;
   }

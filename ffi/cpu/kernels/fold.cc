@@ -106,7 +106,7 @@ struct Folder {
             [&](auto) JAXPOOL_LAMBDA { all = sum_pairs(all, all, all, all); });
         Quad means = load_bytes<Quad>(&all);
         const Quad factor = factors * S(span.factor);
-        means = std::is_floating_point_v<Dst> && f.divides ? means / factor : means * factor;
+        f.finish<Src, Dst, 1>(&means, [&](int) JAXPOOL_LAMBDA { return factor; });
         if (f.planes.dst_pitch == 1) {
           store<Q>(dst, means);
         } else {
@@ -159,7 +159,7 @@ void plan_planes(const Block& block, Program& program) {
 // In a long row, the periods between the borders serve as planes.
 void plan_fold(const Block& block, Program& program) {
   const Windows& w = block.along;
-  assert(block.outer_axes == 0 && !w.weights && w.step * w.src_pitch == block.lanes);
+  assert(block.outer_axes == 0 && !w.weights && !w.map && w.step * w.src_pitch == block.lanes);
   assert(block.lanes < width_of(block));
   const Interior interior(w);
   const int64_t periods = (interior.end - interior.begin) / w.period;

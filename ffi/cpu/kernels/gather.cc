@@ -9,18 +9,23 @@ namespace {
 // Copies of a result are stored from registers, but many would be too many streams. Where each is
 // a page or more, even a few are, and only rounding to half precision costs more.
 constexpr int64_t kMostCopies = 4, kPageLanes = 1024;
-constexpr int64_t kMostVectors = 8;
+constexpr int64_t kMostVectors = 8, kMostRows = 2 * kLongestChain;
 // Narrow strips go in groups that fit the registers.
 constexpr int kNarrowPlanes = 4, kMostNarrowVectors = JAXPOOL_VECTOR_BYTES > 32 ? 4 : 3;
 constexpr int64_t kMostPeriodVectors = 3;  // wider ones stream better one at a time
 constexpr int64_t kLeastOwnVectors = 8;    // shorter lanes join their neighbours, if they can
 constexpr int64_t kLeastRepeats = 4;       // that repay a call of their own
 
+struct Term {
+  int64_t offset;  // from the first of its cell
+  double weight;
+};
+
 // Neighbouring results of the innermost axis that are alike: `repeats` sums, `shift` apart, each of
 // which is stored `copies` times.
 struct Cell {
   int64_t src, dst, count, copies, repeats, shift;
-  const double* weights;  // `count` of them
+  const Term* terms;  // `count` of them
   double factor;
 };
 
@@ -43,8 +48,9 @@ struct Gather : Frame {
   int64_t tap_pitch, copy_pitch;
 };
 
-// R planes go together, so that a narrow strip has enough to do for its loops.
-template <class St, bool kWeighted, int R>
+// R planes go together, so that a narrow strip has enough to do for its loops. Taps are irregular
+// if they are weighted, or not evenly spaced.
+template <class St, bool kIrregular, int R>
 void gather(const void* arguments, Buffers buffers) {
   using Src = typename St::Src;
   using Dst = typename St::Dst;
@@ -53,7 +59,7 @@ void gather(const void* arguments, Buffers buffers) {
   const int64_t last = St::last_of(g.lanes);
   const int64_t src_pitch = g.planes.src_pitch, dst_pitch = g.planes.dst_pitch;
   for (const Line& line : g.lines) {
-    const Src* rows[kLongestChain];
+    const Src* rows[kMostRows];
     const int64_t row_count = line.taps.size;
     for (int64_t t = 0; t < row_count; ++t) rows[t] = at<Src>(buffers, line.taps.data[t].row);
     for (int64_t next = 0; next < g.planes.count; next += R) {
@@ -73,8 +79,8 @@ void gather(const void* arguments, Buffers buffers) {
             const Src* from = nullptr;
             for (int64_t t = 0; t < row_count; ++t) {
               for (int64_t j = 0, tap = src + lane; j < count; ++j, tap += g.tap_pitch) {
-                const S weight = kWeighted ? line.taps.data[t].weight * cell.weights[j] : 1;
-                from = rows[t] + tap;
+                const S weight = kIrregular ? line.taps.data[t].weight * cell.terms[j].weight : 1;
+                from = rows[t] + (kIrregular ? src + lane + cell.terms[j].offset : tap);
                 unroll<R>([&](auto r) JAXPOOL_LAMBDA {
                   sums[r].add(St::from(from + r * src_pitch, last), weight);
                 });
@@ -101,32 +107,31 @@ void gather(const void* arguments, Buffers buffers) {
   }
 }
 
-// Merges results with the same sources. If a cell's weights are equal, they join its factor.
+// Merges results with the same sources. A weight that a cell's sources share joins its factor.
 List<Cell> cells_of(const Windows& w, int64_t most_copies, bool repeats, Program& program) {
   List<Cell> cells(program);
-  List<double> weights(program);
-  for (int64_t i = 0, copies, begin = 0; i < w.results; i += copies) {
+  List<Term> terms(program);
+  for (int64_t i = 0, copies, begin = 0, earlier = 0; i < w.results; i += copies) {
     const Span& span = w.spans[i];
+    const int64_t first = span.count ? source_of(w, span, 0) : 0;
     for (copies = 1; copies < most_copies && i + copies < w.results && recurs(w, i, i + copies, 0);)
       ++copies;
     if (repeats && cells.size() && cells.back().copies == copies) {
       Cell& cell = cells.back();
-      const int64_t shift = span.first - w.spans[begin].first;
+      const int64_t shift = first - earlier;
       if (cell.repeats == 1) cell.shift = shift * w.src_pitch;
       if (shift * w.src_pitch == cell.repeats * cell.shift && recurs(w, begin, i, shift)) {
         ++cell.repeats;
         continue;
       }
     }
-    const auto weight = [&](int64_t j) {
-      return w.weights ? w.weights[span.first + j * w.step] : 1;
-    };
-    const double shared = span.count ? weight(0) : 1;
-    weights.resize_down(0);
-    for (int64_t j = 0; j < span.count; ++j) weights.add(weight(j) / shared);
-    cells.add({span.first * w.src_pitch, i * w.dst_pitch, span.count, copies, 1, 0,
-               weights.keep().data, span.factor * shared});
-    begin = i;
+    const double shared = span.count && !w.map ? weight_of(w, span, 0) : 1;
+    terms.resize_down(0);
+    for (int64_t j = 0; j < span.count; ++j)
+      terms.add({(source_of(w, span, j) - first) * w.src_pitch, weight_of(w, span, j) / shared});
+    cells.add({first * w.src_pitch, i * w.dst_pitch, span.count, copies, 1, 0, terms.keep().data,
+               span.factor * shared});
+    begin = i, earlier = first;
   }
   return cells;
 }
@@ -143,7 +148,7 @@ List<Line> extend(const List<Line>& lines, const Windows& w, DType dtype, int64_
       for (const Tap& tap : line.taps) {
         for (int64_t j = 0; j < cell.count; ++j)
           taps.add(
-              {shifted(tap.row, j * w.step * w.src_pitch, dtype), tap.weight * cell.weights[j]});
+              {shifted(tap.row, cell.terms[j].offset, dtype), tap.weight * cell.terms[j].weight});
       }
       for (const int64_t place : line.places) {
         for (int64_t c = 0; c < cell.copies; ++c) places.add(place + c * w.dst_pitch);
@@ -157,16 +162,17 @@ List<Line> extend(const List<Line>& lines, const Windows& w, DType dtype, int64_
 
 void add_call(const Block& block, const List<Line>& lines, const List<Cell>& cells,
               Program& program) {
-  bool weighted = false;
+  const Windows& w = block.along;
+  bool irregular = false;
   for (const Line& line : lines) {
-    assert(line.taps.size <= kLongestChain);
-    for (const Tap& tap : line.taps) weighted |= tap.weight != 1;
+    assert(line.taps.size <= kMostRows);
+    for (const Tap& tap : line.taps) irregular |= tap.weight != 1;
   }
   for (const Cell& cell : cells) {
     assert(cell.count <= kLongestChain);
-    for (int64_t j = 0; j < cell.count; ++j) weighted |= cell.weights[j] != 1;
+    for (int64_t j = 0; j < cell.count; ++j)
+      irregular |= cell.terms[j].weight != 1 || cell.terms[j].offset != j * w.step * w.src_pitch;
   }
-  const Windows& w = block.along;
   const Frame frame(block, program);
   List<int64_t> fetches(program);
   if (frame.src_ahead) fetches.add(frame.src_ahead);
@@ -183,9 +189,9 @@ void add_call(const Block& block, const List<Line>& lines, const List<Cell>& cel
     using St = decltype(strip);
     if constexpr (St::U <= kMostNarrowVectors && St::n >= kWidth<typename St::S>) {
       if (block.lanes <= St::n && block.planes.count >= kNarrowPlanes)
-        return weighted ? gather<St, true, kNarrowPlanes> : gather<St, false, kNarrowPlanes>;
+        return irregular ? gather<St, true, kNarrowPlanes> : gather<St, false, kNarrowPlanes>;
     }
-    return weighted ? gather<St, true, 1> : gather<St, false, 1>;
+    return irregular ? gather<St, true, 1> : gather<St, false, 1>;
   });
   program.add(run, &arguments, sizeof arguments);
 }

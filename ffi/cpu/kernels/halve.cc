@@ -1,20 +1,12 @@
 // Strides of 2, 4 or 8 with one lane: the commonest poolings, channels first. Vectors run along the
 // row, and are halved or doubled in registers. Outer axes that are tiled exactly come along.
 
-#include "cpu/kernels/strip.h"
+#include "cpu/kernels/halve.h"
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
 namespace {
 
 constexpr int64_t kLeastVectors = 6;  // of a row, that repay separate calls for its borders
-
-// Each stride of cells is the sum of those at `taps`, and is stored at each of `places`.
-struct Halve : Frame {
-  Loop outer, rows;
-  Kept<int64_t> taps, places;
-  int64_t strides, has_odd_tap, odd_tap;  // which, at stride 2, only one cell of each pair gets
-  double factor;
-};
 
 template <class Src, class Dst, int K>
 struct Halver {
@@ -40,8 +32,7 @@ struct Halver {
     } else {
       means.v[0] = sum_cells<K, Cells::kSplit>(cells.v);
     }
-    means.v[0] =
-        std::is_floating_point_v<Dst> && h.divides ? means.v[0] / factor : means.v[0] * factor;
+    h.finish<Src, Dst, 1>(means.v, [&](int) JAXPOOL_LAMBDA { return factor; });
     means.to(dst, 0, h.dst_ahead);
   }
 
@@ -70,27 +61,19 @@ struct Halver {
   template <bool kBackward>
   static void run(const void* arguments, Buffers buffers) {
     const Halve h = *static_cast<const Halve*>(arguments);
-    for (int64_t plane = 0; plane < h.planes.count; ++plane) {
-      const S factor = h.of_plane<S>(plane) * S(h.factor);
-      for (int64_t o = 0; o < h.outer.count; ++o) {
-        const Src* src = h.src_of<Src>(buffers, plane) + o * h.outer.src_pitch;
-        Dst* dst = h.dst_of<Dst>(buffers, plane) + o * h.outer.dst_pitch;
-        for (int64_t row = 0; row < h.rows.count; ++row) {
-          Means::cover(h.strides, [&](int64_t i) JAXPOOL_LAMBDA {
-            const Src* from = src + row * h.rows.src_pitch + (kBackward ? i : K * i);
-            Dst* to = dst + row * h.rows.dst_pitch + (kBackward ? K * i : i);
-            kBackward ? backward(h, from, to, factor) : forward(h, from, to, factor);
-          });
-        }
-      }
-    }
+    h.each_row<Src, Dst>(buffers, [&](const Src* src, Dst* dst, S factor) JAXPOOL_LAMBDA {
+      Means::cover(h.strides, [&](int64_t i) JAXPOOL_LAMBDA {
+        kBackward ? backward(h, src + i, dst + K * i, factor)
+                  : forward(h, src + K * i, dst + i, factor);
+      });
+    });
   }
 };
 
 // Whether the results are whole periods, whose windows follow one another.
 bool is_tiled(const Windows& w) {
   const int64_t count = w.spans->count;
-  bool tiled = w.results % w.period == 0 && w.step == 1 && !w.weights && count == w.shift;
+  bool tiled = w.results % w.period == 0 && w.step == 1 && !w.weights && !w.map && count == w.shift;
   for (int64_t i = 0; tiled && i < w.results; ++i) tiled = recurs(w, 0, i, i / w.period * w.shift);
   return tiled && w.spans->first == 0;
 }
@@ -108,19 +91,30 @@ Interior interior_of(const Windows& w) {
   return interior;
 }
 
+bool has_tiled_outer_axes(const Block& block) {
+  for (int d = 0; d < block.outer_axes; ++d) {
+    if (!is_tiled(block.outer[d]) || (!block.along.grid.backward && block.outer[d].period > 1))
+      return false;
+  }
+  return true;
+}
+
+Run in_integers(const Block& block) {
+  const Run run = byte_halver(block);
+  return run && is_tiled(block.along) && has_tiled_outer_axes(block) ? run : nullptr;
+}
+
 }  // namespace
 
 bool can_halve(const Block& block) {
+  if (in_integers(block)) return true;
   const Windows& w = block.along;
   const int64_t stride = w.grid.stride, window = w.grid.window;
-  if (block.lanes != 1 || w.src_pitch != 1 || w.dst_pitch != 1 || block.scaling.lanes ||
+  if (block.lanes != 1 || w.map || w.src_pitch != 1 || w.dst_pitch != 1 || block.scaling.lanes ||
       stride < 2 || kMostHalvedWindow % stride || w.grid.dilation != 1 || window < stride ||
       window > 4 * stride || (stride > 2 && window % stride) ||
-      (block.outer_axes && !is_tiled(w))) {
+      (block.outer_axes && !is_tiled(w)) || !has_tiled_outer_axes(block)) {
     return false;
-  }
-  for (int d = 0; d < block.outer_axes; ++d) {
-    if (!is_tiled(block.outer[d]) || (!w.grid.backward && block.outer[d].period > 1)) return false;
   }
   const Interior interior = interior_of(w);
   const int64_t results = interior.end - interior.begin;
@@ -173,13 +167,18 @@ void plan_halve(const Block& block, Program& program) {
   const Run run = with_types(block, [&](auto src, auto dst) {
     const auto at_stride = [&](auto k) {
       using H = Halver<decltype(src), decltype(dst), k>;
-      return backward ? H::template run<true> : H::template run<false>;
+      if constexpr (sizeof(src) == 1 || sizeof(dst) == 1)
+        return Run{H::template run<false>};
+      else
+        return backward ? H::template run<true> : H::template run<false>;
     };
     return stride == 2   ? at_stride(Constant<2>{})
            : stride == 4 ? at_stride(Constant<4>{})
                          : at_stride(Constant<8>{});
   });
-  program.add(run, &arguments, sizeof arguments);
+  const Run integers = in_integers(block);
+  if (integers) program.note("halve bytes");
+  program.add(integers ? integers : run, &arguments, sizeof arguments);
   interior.plan_borders(block, plan_block, program);
 }
 

@@ -37,7 +37,8 @@ struct Shape : Block {
 
     const bool by_quads = lanes == 1 && (planes.count >= 4 || w.results >= 8 * w.period);
     fold_cost = (by_quads ? kQuadFoldCost : kLoneFoldCost + 4 * lanes) + mean_taps * vectors;
-    if (lanes >= width || w.weights || w.step * w.src_pitch != lanes) fold_cost = kImpossible;
+    if (lanes >= width || w.weights || w.map || w.step * w.src_pitch != lanes)
+      fold_cost = kImpossible;
 
     const int64_t picked = w.grid.stride > 1 ? w.sources : 0;
     const int64_t cells = starts_of(w) + w.grid.window * w.grid.dilation;
@@ -47,12 +48,16 @@ struct Shape : Block {
   }
 };
 
+bool weighs(const Shape& s) { return s.plane_weights >= 0; }
+
 bool halves(const Shape& s) { return can_halve(s); }
 
 bool rolls(const Shape& s) {
-  const auto fits = [](const Grid& g) { return g.window == 3 && g.stride * g.dilation == 1; };
-  const bool streams = s.src.buffer == kOperand && s.src_type == sum_type(s.src_type);
-  return s.outer_axes == 1 && fits(s.outer[0].grid) && fits(s.along.grid) &&
+  const auto fits = [](const Windows& w) {
+    return w.grid.window == 3 && w.grid.stride * w.grid.dilation == 1 && !w.map;
+  };
+  const bool streams = s.src.buffer == kOperand && size_of(s.src_type) >= 4;
+  return s.outer_axes == 1 && fits(s.outer[0]) && fits(s.along) &&
          (!streams || s.lanes <= kMostRolledFloats);
 }
 
@@ -60,7 +65,7 @@ bool is_fused(const Shape& s) { return s.outer_axes > 0; }
 
 bool slides(const Shape& s) {
   const Windows& w = s.along;
-  return w.grid.stride == 1 && w.grid.window >= kLeastSlidTaps && s.is_flat &&
+  return w.grid.stride == 1 && w.grid.window >= kLeastSlidTaps && !w.map && s.is_flat &&
          w.src_pitch == s.lanes && can_slide(w.grid.window, w.grid.dilation * s.lanes, s.width) &&
          min(w.sources, w.results) * s.lanes >= kLeastSlidVectors * s.width;
 }
@@ -90,11 +95,11 @@ constexpr struct {
   bool (*suits)(const Shape&);
   Planner* plan;
 } kKernels[] = {
-    {"halve", halves, plan_halve},       {"roll", rolls, plan_roll},
-    {"gather", is_fused, plan_gather},   {"slide", slides, plan_slide},
-    {"fold", folds, plan_fold},          {"cascade", cascades, plan_cascade},
-    {"permute", permutes, plan_permute}, {"gather", gathers, plan_gather},
-    {"scan", always, plan_scan},
+    {"weighted scan", weighs, plan_scan}, {"halve", halves, plan_halve},
+    {"roll", rolls, plan_roll},           {"gather", is_fused, plan_gather},
+    {"slide", slides, plan_slide},        {"fold", folds, plan_fold},
+    {"cascade", cascades, plan_cascade},  {"permute", permutes, plan_permute},
+    {"gather", gathers, plan_gather},     {"scan", always, plan_scan},
 };
 
 }  // namespace
@@ -112,5 +117,5 @@ void plan_block(const Block& block, Program& program) {
 
 namespace jaxpool::cpu {
 extern const InstructionSet JAXPOOL_KERNELS{JAXPOOL_NAME, JAXPOOL_VECTOR_BYTES,
-                                            JAXPOOL_ISA::plan_block};
+                                            JAXPOOL_ISA::plan_block, JAXPOOL_ISA::plan_weigh};
 }

@@ -63,11 +63,7 @@ void permute(const void* arguments, Buffers buffers) {
           unroll<R>([&](auto r) JAXPOOL_LAMBDA { prefetch(from + r * src_pitch, p.src_ahead); });
       }
       const V factors = load_bytes<V>(column.factors);
-      if (std::is_floating_point_v<Dst> && std::is_same_v<Src, Dst> && p.divides) {
-        unroll<R>([&](auto r) JAXPOOL_LAMBDA { sums[r] /= factors * of_plane[r]; });
-      } else {
-        unroll<R>([&](auto r) JAXPOOL_LAMBDA { sums[r] *= factors * of_plane[r]; });
-      }
+      p.finish<Src, Dst, R>(sums, [&](int r) JAXPOOL_LAMBDA { return factors * of_plane[r]; });
       Dst* to = dst + column.place;
       int64_t copies = column.copies;
       do {
@@ -98,10 +94,13 @@ class Recipe {
   }
 
  private:
-  // The taps that a lane has yet to get: where the next one lies, and its index among the sources.
-  struct Rest {
-    int64_t at, source, count;
+  // The taps that a lane has yet to get, and where its source 0 lies.
+  struct Rest : Span {
+    int64_t origin;
   };
+  int64_t place_of(const Rest& rest, int64_t tap = 0) const {
+    return rest.origin + source_of(w_, rest, tap) * w_.src_pitch;
+  }
 
   void add_column(int64_t place, const double* of_planes) {
     Rest rests[kWords];
@@ -110,8 +109,7 @@ class Recipe {
       const int64_t lane = (place + l) % block_.lanes, result = (place + l) / block_.lanes;
       const int64_t plane = result / w_.results;
       const Span& span = w_.spans[result % w_.results];
-      rests[l] = {plane * block_.planes.src_pitch + span.first * w_.src_pitch + lane, span.first,
-                  span.count};
+      rests[l] = {span, plane * block_.planes.src_pitch + lane};
       factors[l] = block_.scaling.all * span.factor * (of_planes ? of_planes[plane] : 1) *
                    (block_.scaling.lanes ? block_.scaling.lanes[lane] : 1);
     }
@@ -130,21 +128,22 @@ class Recipe {
     columns.add(column);
   }
 
-  double weight(const Rest& rest, int64_t j) const {
-    return w_.weights ? w_.weights[rest.source + j * w_.step] : 1;
-  }
-
   // Loads from the lowest tap on. Each lane that this reaches gets as many taps as all of them can.
   bool add_term(Rest* rests) {
     const int64_t pitch = w_.step * w_.src_pitch, words = kWords / width_;
     int64_t first = INT64_MAX, count = INT64_MAX;
-    for (int64_t l = 0; l < width_; ++l) first = rests[l].count ? min(first, rests[l].at) : first;
+    for (int64_t l = 0; l < width_; ++l)
+      first = rests[l].count ? min(first, place_of(rests[l])) : first;
     if (first == INT64_MAX) return false;
-    const auto reaches = [&](const Rest& rest) { return rest.count && rest.at < first + width_; };
+    const auto reaches = [&](const Rest& rest) {
+      return rest.count && place_of(rest) < first + width_;
+    };
     for (const Rest* rest = rests; rest < rests + width_; ++rest) {
       if (!reaches(*rest)) continue;
       int64_t alike = 1;
-      while (alike < rest->count && weight(*rest, alike) == weight(*rest, 0)) ++alike;
+      while (alike < rest->count && weight_of(w_, *rest, alike) == weight_of(w_, *rest, 0) &&
+             place_of(*rest, alike) == place_of(*rest) + alike * pitch)
+        ++alike;
       count = min(count, alike);
     }
     // The last load must end within the array.
@@ -158,10 +157,9 @@ class Recipe {
       Rest& rest = rests[l];
       const bool picked = reaches(rest);
       for (int64_t i = 0; i < words; ++i)
-        picks[l * words + i] = picked ? (rest.at - first) * words + i : -1;
-      weights[l] = picked ? weight(rest, 0) : 1;
-      if (picked)
-        rest = {rest.at + count * pitch, rest.source + count * w_.step, rest.count - count};
+        picks[l * words + i] = picked ? (place_of(rest) - first) * words + i : -1;
+      weights[l] = picked ? weight_of(w_, rest, 0) : 1;
+      if (picked) rest.first += count * w_.step, rest.count -= count;
     }
     terms.add({first, count, program_.keep(picks, sizeof picks),
                keep_numbers(weights, width_, block_, program_)});

@@ -18,6 +18,7 @@ using Planner = void(const Block&, Program&);
 Planner plan_block;  // in kernels.cc: hands a block to the kernel that suits it
 Planner plan_cascade, plan_fold, plan_gather, plan_halve, plan_permute, plan_roll, plan_scan,
     plan_slide;
+void plan_weigh(const Weighing&, Program&);
 bool can_halve(const Block&);
 // A gather whose sources are the sums of `count` arrays, which are laid out alike.
 void plan_sum_of_arrays(const Block&, const Place* arrays, int64_t count, Program&);
@@ -104,6 +105,8 @@ struct Frame {
   int64_t lanes, divides;
   int64_t src_ahead, dst_ahead;      // the bytes to prefetch ahead of each access, or 0
   const void *of_planes, *of_lanes;  // factors, in the type of the sums
+  float offset, nudge;               // which moves a tie away from zero
+  int64_t zero_point;
 
   Frame(const Block& block, Program& program)
       : src(block.src),
@@ -114,7 +117,10 @@ struct Frame {
         src_ahead(src.buffer != kOperand ? 0 : kBytesAhead << (dst.buffer != kResult)),
         dst_ahead(dst.buffer != kResult ? 0 : kBytesAhead << (src.buffer != kOperand)),
         of_planes(keep_numbers(block.scaling.planes, planes.count, block, program)),
-        of_lanes(keep_numbers(block.scaling.lanes, lanes, block, program)) {}
+        of_lanes(keep_numbers(block.scaling.lanes, lanes, block, program)),
+        offset(block.scaling.offset),
+        nudge(block.scaling.ties_away ? 1 + 0x1p-23f : 1),
+        zero_point(block.scaling.zero_point) {}
 
   template <class T>
   JAXPOOL_INLINE const T* src_of(Buffers buffers, int64_t plane) const {
@@ -128,20 +134,43 @@ struct Frame {
   JAXPOOL_INLINE S of_plane(int64_t plane) const {
     return of_planes ? static_cast<const S*>(of_planes)[plane] : 1;
   }
+
+  // Turns N vectors of sums into what is stored, given factor(i) for each.
+  template <class Src, class Dst, int N, class V, class Factor>
+  JAXPOOL_INLINE void finish(V* v, Factor factor) const {
+    if (sizeof(Src) != 2 && sizeof(Dst) != 2 && divides) {
+      unroll<N>([&](auto i) JAXPOOL_LAMBDA { v[i] /= factor(i); });
+    } else {
+      unroll<N>([&](auto i) JAXPOOL_LAMBDA { v[i] *= factor(i); });
+    }
+    unroll<N>([&]([[maybe_unused]] auto i) JAXPOOL_LAMBDA {
+      if constexpr (sizeof(Src) == 1 || sizeof(Dst) == 1) v[i] -= offset;
+      // From 2^23 on, floats are whole numbers, and their low bits hold them.
+      if constexpr (sizeof(Dst) == 1)
+        v[i] = (V)((Mask<V>)(v[i] * nudge + 0x1.8p23f) + int32_t(zero_point));
+    });
+  }
 };
 
 inline Place shifted(Place place, int64_t elements, DType dtype) {
   return {place.buffer, place.bytes + elements * size_of(dtype)};
 }
 
+// Where a span's tap lies among the sources, and its weight.
+inline int64_t source_of(const Windows& w, const Span& span, int64_t tap) {
+  return w.map ? w.map[span.first + tap * w.step] : span.first + tap * w.step;
+}
+inline double weight_of(const Windows& w, const Span& span, int64_t tap) {
+  return w.weights ? w.weights[span.first + tap * w.step] : 1;
+}
+
 // Whether result j is result i again, `shift` sources further.
-inline bool recurs(const Windows& windows, int64_t i, int64_t j, int64_t shift) {
-  const Span &a = windows.spans[i], &b = windows.spans[j];
-  bool alike =
-      a.count == b.count && a.factor == b.factor && (!a.count || a.first + shift == b.first);
-  for (int64_t t = 0; windows.weights && alike && t < a.count; ++t) {
-    const int64_t source = a.first + t * windows.step;
-    alike = windows.weights[source] == windows.weights[source + shift];
+inline bool recurs(const Windows& w, int64_t i, int64_t j, int64_t shift) {
+  const Span &a = w.spans[i], &b = w.spans[j];
+  bool alike = a.count == b.count && a.factor == b.factor;
+  for (int64_t t = 0; alike && t < (w.map || w.weights ? a.count : min(a.count, 1)); ++t) {
+    alike = source_of(w, a, t) + shift == source_of(w, b, t) &&
+            weight_of(w, a, t) == weight_of(w, b, t);
   }
   return alike;
 }
@@ -210,11 +239,17 @@ struct Interior {
 };
 
 // Returns choose(Src{}, Dst{}) for the block's types. Sums are one of them, or they agree.
-template <class Choose>
-Run with_types(const Block& block, Choose choose) {
+template <class Typed, class Choose>
+Run with_types(const Typed& block, Choose choose) {
   const DType src = block.src_type, dst = block.dst_type;
   if (src == DType::kF64) return choose(double{}, double{});
   if (src == DType::kF32 && dst == src) return choose(float{}, float{});
+  // Both 8-bit types are stored alike.
+  const auto from_byte = [&](auto byte) -> Run {
+    return is_byte(dst) ? choose(byte, uint8_t{}) : choose(byte, float{});
+  };
+  if (is_byte(src)) return src == DType::kI8 ? from_byte(int8_t{}) : from_byte(uint8_t{});
+  if (is_byte(dst)) return choose(float{}, uint8_t{});
   const auto with_half = [&](auto half) -> Run {
     if (src == DType::kF32) return choose(float{}, half);
     return dst == DType::kF32 ? choose(half, float{}) : choose(half, half);

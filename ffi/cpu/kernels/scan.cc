@@ -25,8 +25,10 @@ struct Scan : Frame {
   Kept<Group> groups;
   Kept<Result> results;
   const void* weights;  // of each source, or else a single one
+  const int64_t* map;
   int64_t src_pitch, step, weight_pitch, dst_pitch, chain;
-  Place lower;  // a strip for each window of a group
+  int64_t plane_weights;  // as in the block
+  Place lower;            // a strip for each window of a group
 };
 
 // The part of a sum that is too long for float32.
@@ -46,7 +48,7 @@ struct Total {
   }
 };
 
-// Walks along the sources, and keeps their sum. kPlain if that is short and has no weights.
+// Walks along the sources, and keeps their sum. kPlain if that is short, with no weights or map.
 template <class St, bool kPlain>
 struct Walk {
   const typename St::Src* src;
@@ -56,10 +58,12 @@ struct Walk {
   JAXPOOL_INLINE St take(int64_t count, const Scan& s, Total<St>& total) {
     for (;; limit += s.chain) {
       for (; done < (kPlain ? count : min(count, limit)); ++done, at += step) {
-        const auto* weights = static_cast<const typename St::S*>(s.weights);
-        recent.add(St::from(src + at * s.src_pitch, St::last_of(s.lanes)),
-                   kPlain ? 1 : weights[at * s.weight_pitch]);
-        if (ahead) prefetch<St::n * sizeof(*src)>(src + at * s.src_pitch, ahead);
+        const auto weight =
+            kPlain ? 1 : static_cast<const typename St::S*>(s.weights)[at * s.weight_pitch];
+        if (weight == 0) continue;
+        const auto* from = src + (!kPlain && s.map ? s.map[at] : at) * s.src_pitch;
+        recent.add(St::from(from, St::last_of(s.lanes)), weight);
+        if (ahead) prefetch<St::n * sizeof(*src)>(from, ahead);
       }
       if (kPlain || done == count) break;
       total.rounded.assign(recent), recent = {};
@@ -74,11 +78,12 @@ struct Walk {
 template <class St, bool kPlain>
 void scan(const void* arguments, Buffers buffers) {
   using S = typename St::S;
-  const Scan s = *static_cast<const Scan*>(arguments);
+  Scan s = *static_cast<const Scan*>(arguments);
   const int64_t last = St::last_of(s.lanes);
   St* const lower = at<St>(buffers, s.lower);
   Total<St> total;
   for (int64_t plane = 0; plane < s.planes.count; ++plane) {
+    if (s.plane_weights >= 0) s.weights = at<S>(buffers, {kBefore, 0}) + plane * s.plane_weights;
     const Result* results = s.results.data;
     for (const Group group : s.groups) {
       St::cover(s.lanes, [&](int64_t lane) JAXPOOL_LAMBDA {
@@ -131,11 +136,13 @@ void plan_scan(const Block& block, Program& program) {
          groups.keep(),
          results.keep(),
          keep_numbers(w.weights ? w.weights : &kOne, w.weights ? w.sources : 1, block, program),
+         static_cast<const int64_t*>(program.keep(w.map, w.map ? w.sources * sizeof *w.map : 0)),
          w.src_pitch,
          w.step,
-         w.weights != nullptr,
+         w.weights || block.plane_weights >= 0,
          w.classes * w.dst_pitch,
          block.chain,
+         block.plane_weights,
          program.reserve(block.spare, most * vectors * JAXPOOL_VECTOR_BYTES)};
   // The same strip of the next group. If windows share nothing, a later strip of this one.
   if (most > 1) {
@@ -145,7 +152,7 @@ void plan_scan(const Block& block, Program& program) {
   } else if (s.src_ahead && block.lanes > kMostVectors * width_of(block)) {
     s.src_ahead = kMostVectors * JAXPOOL_VECTOR_BYTES;
   }
-  const bool is_plain = longest <= block.chain && !w.weights;
+  const bool is_plain = longest <= block.chain && !s.weight_pitch && !w.map;
   const Run run = with_strip(block, kMostVectors, [&](auto strip) {
     return is_plain ? scan<decltype(strip), true> : scan<decltype(strip), false>;
   });

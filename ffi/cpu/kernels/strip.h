@@ -74,13 +74,7 @@ struct Strip {
 
   // By `factor`, and the frame's factors of the lanes from `lane` on.
   JAXPOOL_INLINE void scale(S factor, const Frame& frame, int64_t lane, int64_t last) {
-    const auto by = [&](auto of) JAXPOOL_LAMBDA {
-      if (std::is_floating_point_v<Dst> && std::is_same_v<Src, Dst> && frame.divides) {
-        unroll<U>([&](auto u) JAXPOOL_LAMBDA { v[u] /= of(u); });
-      } else {
-        unroll<U>([&](auto u) JAXPOOL_LAMBDA { v[u] *= of(u); });
-      }
-    };
+    const auto by = [&](auto of) JAXPOOL_LAMBDA { frame.finish<Src, Dst, U>(v, of); };
     if (!frame.of_lanes) return by([&](int) JAXPOOL_LAMBDA { return factor; });
     const Strip factors = from(static_cast<const S*>(frame.of_lanes) + lane, last);
     by([&](int u) JAXPOOL_LAMBDA { return factors.v[u] * factor; });
@@ -116,6 +110,8 @@ Run with_strip(const Block& block, int64_t most, Choose choose) {
       return best_strip<Src, Dst, 2, 2, 4, 6, 8>(vectors, most, choose);
     } else if constexpr (std::is_same_v<Src, float> && std::is_same_v<Dst, float>) {
       return best_strip<Src, Dst, 1, 1, 2, 3, 4, 5, 6, 7, 8>(vectors, most, choose);
+    } else if constexpr (sizeof(Src) == 1 || sizeof(Dst) == 1) {
+      return best_strip<Src, Dst, 1, 1, 2, 4, 8>(vectors, most, choose);
     } else {
       return best_strip<Src, Dst, 1, 1, 4>(vectors, most, choose);
     }

@@ -18,6 +18,18 @@ JAXPOOL_INLINE Floats8 to_tops(Floats8, Halves8 halves) {
   return (Floats8)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256((__m128i)halves), (__m256i)bytes);
 }
 
+JAXPOOL_INLINE Words8 to_words(Words8, Vec<int8_t, 16> bytes) {
+  return (Words8)_mm256_cvtepi8_epi32((__m128i)bytes);
+}
+JAXPOOL_INLINE Words8 to_words(Words8, Vec<uint8_t, 16> bytes) {
+  return (Words8)_mm256_cvtepu8_epi32((__m128i)bytes);
+}
+
+JAXPOOL_INLINE __m128i low_bytes(Words8 words) {
+  const __m256i quads = _mm256_shuffle_epi8((__m256i)words, _mm256_set1_epi32(0x0c080400));
+  return _mm_unpacklo_epi32(_mm256_castsi256_si128(quads), _mm256_extracti128_si256(quads, 1));
+}
+
 JAXPOOL_INLINE __m256i pack_tops(Floats8 v) {
   return _mm256_shuffle_epi8((__m256i)round_to_tops(v), _mm256_set1_epi64x(0x0f0e0b0a07060302));
 }

@@ -19,6 +19,17 @@ JAXPOOL_INLINE Floats16 to_tops(Floats16, Halves16 halves) {
   return (Floats16)((Vec<uint32_t, 16>)_mm512_maskz_cvtepu16_epi32(kAll, (__m256i)halves) << 16);
 }
 
+JAXPOOL_INLINE Picks to_words(Picks, Vec<int8_t, 16> bytes) {
+  return (Picks)_mm512_maskz_cvtepi8_epi32(kAll, (__m128i)bytes);
+}
+JAXPOOL_INLINE Picks to_words(Picks, Vec<uint8_t, 16> bytes) {
+  return (Picks)_mm512_maskz_cvtepu8_epi32(kAll, (__m128i)bytes);
+}
+
+JAXPOOL_INLINE __m128i low_bytes(Picks words) {
+  return _mm512_maskz_cvtepi32_epi8(kAll, (__m512i)words);
+}
+
 JAXPOOL_INLINE Floats16 from_float16(Floats16, Halves16 halves) {
   return _mm512_maskz_cvtph_ps(kAll, (__m256i)halves);
 }

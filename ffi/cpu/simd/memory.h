@@ -1,4 +1,4 @@
-// Loads and stores, which convert half precision in registers.
+// Loads and stores, which convert half precision and 8-bit numbers in registers.
 #pragma once
 
 #include "cpu/simd/portable.h"
@@ -26,7 +26,7 @@ JAXPOOL_INLINE V load_bytes(const void* from) {
   } else {
     using Word = std::conditional_t<kBytes == 8, uint64_t,
                                     std::conditional_t<kBytes == 4, uint32_t, uint16_t>>;
-    Word word;
+    Word word = 0;
     __builtin_memcpy(&word, from, kBytes);
     using Slot = std::conditional_t<kBytes == 8, uint64_t, uint32_t>;
     return (V)Vec<Slot, kQuad<Slot>>{word};
@@ -45,6 +45,8 @@ JAXPOOL_INLINE Reg<Sum<T>, N> load(const T* from) {
     return to_tops(V{}, load_bytes<Halves<V>, 2 * N>(from));
   } else if constexpr (std::is_same_v<T, F16>) {
     return from_float16(V{}, load_bytes<Halves<V>, 2 * N>(from));
+  } else if constexpr (sizeof(T) == 1) {
+    return __builtin_convertvector(to_words(Mask<V>{}, load_bytes<Vec<T, 16>, N>(from)), V);
   } else {
     return load_bytes<V, N * sizeof(T)>(from);
   }
@@ -56,6 +58,8 @@ JAXPOOL_INLINE void store(T* to, Reg<Sum<T>, N> v) {
     store_bytes<2 * N>(to, to_bfloat16(v));
   } else if constexpr (std::is_same_v<T, F16>) {
     store_bytes<2 * N>(to, to_float16(v));
+  } else if constexpr (sizeof(T) == 1) {
+    store_bytes<N>(to, low_bytes((Mask<decltype(v)>)v));
   } else {
     store_bytes<N * sizeof(T)>(to, v);
   }

@@ -16,6 +16,26 @@ JAXPOOL_INLINE V to_tops(V, Halves<V> halves) {
   }
 }
 
+// The first of 16 `bytes`, signed or not, in lanes of 32 bits. The first argument gives the size.
+template <class I, class Bytes>
+JAXPOOL_INLINE I to_words(I words, Bytes bytes) {
+  if constexpr (sizeof(I) == 16) {
+    const auto halves = (Vec<uint16_t, 8>)shuffle<Zip<0>>(bytes, bytes);
+    words = (I)shuffle<Zip<0>>(halves, halves);
+    return std::is_signed_v<Lane<Bytes>> ? words >> 24 : words & 0xff;
+  } else {
+    return __builtin_convertvector(bytes, I);
+  }
+}
+
+// The low byte of each lane, at the start of a vector.
+template <class I>
+JAXPOOL_INLINE auto low_bytes(I words) {
+  using Bytes = Vec<uint8_t, sizeof(I)>;
+  const Bytes halves = shuffle<Unzip<0>>((Bytes)words, (Bytes)words);
+  return shuffle<Unzip<0>>(halves, halves);
+}
+
 // Rounds to nearest even, into the top halves. A NaN here came from bfloat16 or from arithmetic, so
 // its low half is zero and cannot carry.
 template <class V>

@@ -1,0 +1,38 @@
+// Axes whose padding repeats their cells. It is shorter than the axis, so it folds over only once.
+#pragma once
+
+#include <algorithm>
+#include <array>
+
+#include "problem.h"
+
+namespace jaxpool::cpu {
+
+struct Range {
+  int64_t begin, end;
+  int64_t size() const { return end - begin; }
+};
+
+// Positions count from the start of the low border.
+struct Borders {
+  const Axis& axis;
+  int64_t low = has_borders(axis) ? std::max<int64_t>(axis.pad_low, 0) : 0;
+  int64_t high = has_borders(axis) ? std::max<int64_t>(axis.count_end - axis.size, 0) : 0;
+
+  // The same windows, over an axis with a cell for each position.
+  Axis unfolded() const;
+
+  // The cell that a position repeats.
+  int64_t cell_at(int64_t position) const;
+
+  // The positions that repeat `cells`: in the low border, their own, and in the high border.
+  std::array<Range, 3> positions_of(Range cells) const;
+
+  // The results that the borders have no part in. Its size may be negative.
+  Range interior(bool backward) const;
+
+  // Whether listing the sources of a result costs too much. Kernels then take the rims apart.
+  bool are_long() const;
+};
+
+}  // namespace jaxpool::cpu

@@ -1,0 +1,57 @@
+#include "cpu/rims.h"
+
+namespace jaxpool::cpu {
+
+constexpr double kLeastInterior = 0.75;    // of a tile, that repays kernel calls of its own
+constexpr int64_t kMostPermutedTaps = 32;  // few lanes take lists up to here in one pass
+
+void plan_rims(const Plan& plan, std::vector<AxisMap> maps, const Step& step, const View& src,
+               const View& dst, const InstructionSet& isa, Program& program) {
+  const Problem& problem = plan.problem;
+  const int d = step.begin;
+  const Borders borders{problem.axes[d]};
+  const Range all = maps[d].results(), interior = borders.interior(problem.backward);
+  const int64_t first_source = maps[d].sources().begin;
+  const int64_t lanes = dst.pitches[d], least = ceil_div(plan.width, lanes);  // to fill a vector
+  int64_t begin =
+      interior.begin > all.begin ? std::max(interior.begin, all.begin + least) : all.begin;
+  int64_t end = interior.end < all.end ? std::min(interior.end, all.end - least) : all.end;
+  if (end - begin < kLeastInterior * all.size()) begin = end = all.end;
+
+  const auto pool = [&](const Axis& axis, Range results, const View& to, Pass pass) {
+    const Range sources = (maps[d] = AxisMap(problem, axis, results)).sources();
+    const View from = src.part(d, sources.begin - first_source, sources.size());
+    plan_step(plan, maps, step, from, to, isa, program, pass);
+  };
+  const bool lists = least > 1 && std::max({borders.axis.window, 2 * borders.low,
+                                            2 * borders.high}) <= kMostPermutedTaps;
+  for (const Range part : {Range{all.begin, begin}, Range{begin, end}, Range{end, all.end}}) {
+    if (!part.size()) continue;
+    const View to = dst.part(d, part.begin - all.begin, part.size());
+    const AxisMap map(problem, borders.axis, part);
+    if (!problem.backward || !map.meets_border() || lists) {
+      pool(borders.axis, part, to, Pass::kOnly);
+      continue;
+    }
+    std::vector<Range> stretches;
+    std::vector<int64_t> extents = to.extents;
+    extents[d] = 0;
+    for (const Range positions : borders.positions_of(part)) {
+      extents[d] += positions.size();
+      const bool joins = !stretches.empty() && stretches.back().end == positions.begin;
+      if (joins) stretches.back().end = positions.end;
+      if (!joins && positions.size()) stretches.push_back(positions);
+    }
+    const View unfolded = in_buffer(plan.steps.size() - 1, extents, plan, program);
+    int64_t done = 0;
+    for (const Range positions : stretches) {
+      pool(borders.unfolded(), positions, unfolded.part(d, done, positions.size()),
+           Pass::kUnfolded);
+      done += positions.size();
+    }
+    maps[d] = map;
+    plan_step(plan, maps, step, unfolded, to, isa, program, Pass::kFolding);
+  }
+}
+
+}  // namespace jaxpool::cpu

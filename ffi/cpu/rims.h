@@ -1,0 +1,13 @@
+// Takes the rims of an axis with long borders apart, so that its interior keeps the kernels that
+// take no map.
+#pragma once
+
+#include "cpu/blocks.h"
+
+namespace jaxpool::cpu {
+
+// As `plan_step`, for a step along that one axis.
+void plan_rims(const Plan& plan, std::vector<AxisMap> maps, const Step& step, const View& src,
+               const View& dst, const InstructionSet& isa, Program& program);
+
+}  // namespace jaxpool::cpu

@@ -1,0 +1,58 @@
+"""Rounded means of 8-bit numbers, from sums. They are exact at any window size, in 32 bits."""
+
+import math
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+
+from jaxpool import _divisors
+from jaxpool._geometry import Pooling, Rounding, Size, is_static
+
+_MOST_NATIVE_TAPS = 8192  # as in ffi/problem.cc
+_MOST_EXACT_TAPS = 2**24 // 255  # whose sums float32 holds
+_DOUBT = 0.01  # a float32 mean of 8-bit numbers is off by less
+
+
+def _taps(pooling: Pooling) -> Size:
+    return math.prod(axis.window for axis in pooling.fixed_axes().values())
+
+
+def fits_custom_call(pooling: Pooling) -> bool:
+    return is_static(_taps(pooling)) and _taps(pooling) <= _MOST_NATIVE_TAPS
+
+
+def rounded_means(
+    summed: Callable[[jax.Array], jax.Array],
+    q: jax.Array,
+    pooling: Pooling,
+    rounding: Rounding,
+    shards: _divisors.Shards = None,
+) -> jax.Array:
+    """`summed` adds up the windows: in float32, or if it is given int32, modulo 2**32.
+
+    The float32 mean settles all but the near ties. For those, twice the sum and an odd multiple
+    of the divisor differ by little, so that their difference is right even if both overflow.
+    """
+    axes = pooling.fixed_axes().values()
+    counts_padding = any(a.overhangs(pooling.count_include_pad) != a.overhangs(False) for a in axes)
+    # Where it can, the zero point comes off the sums, which spares a copy of the cells.
+    before = rounding.zero_point if counts_padding else 0
+    after = rounding.zero_point - before
+
+    floats = summed(q.astype("float32") - before if before else q)
+    if is_static(_taps(pooling)) and _taps(pooling) <= _MOST_EXACT_TAPS:
+        sums = floats.astype("int32")
+    else:
+        sums = summed(q.astype("int32") - before)
+    divisors = _divisors.whole_divisors(sums, pooling, shards)
+    means = _divisors.divide(floats, pooling, exact=False, shards=shards)
+
+    floor = jnp.floor(means)
+    lower = floor.astype("int32")
+    excess = 2 * sums - (2 * lower + 1) * divisors
+    lower -= after
+    tie_goes_up = lower >= 0 if rounding.ties_away else lower % 2 == 1
+    exactly = (excess > 0) | ((excess == 0) & tie_goes_up)
+    goes_up = jnp.where(abs(means - floor - 0.5) < _DOUBT, exactly, means - floor > 0.5)
+    return (lower + goes_up.astype("int32") + rounding.zero_point).astype(q.dtype)

@@ -1,0 +1,67 @@
+"""`pad_mode` against the oracle."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from geometries import BORDERS, DTYPES, check_case, fixed, random_bordered_case, value_and_vjp
+
+import jaxpool
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_random_borders(seed):
+    implementation = "xla" if seed % 5 == 0 else "ffi"
+    check_case(random_bordered_case(seed), DTYPES[seed % 4], implementation, poison=seed % 3 == 0)
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize("mode", BORDERS)
+@pytest.mark.parametrize(
+    "shape, window, stride, pad",
+    [
+        ((60, 70, 32), 3, 1, 1),
+        ((90, 91, 1), 4, 3, (5, 2)),
+        ((90, 91, 3), 3, 2, (-2, 3)),
+        ((300, 400, 1), 11, 1, 5),  # rims, and an interior between them
+        ((200, 230, 20), 13, 1, (12, 0)),
+        ((100, 300, 2), 61, 2, 30),  # no interior to speak of
+    ],
+)
+def test_the_custom_call_needs_no_padded_copy(mode, shape, window, stride, pad):
+    case = fixed(shape, [0, 1], window, stride, pad, pad_mode=mode, ceil_mode=True)
+    both = jax.jit(lambda x, g: value_and_vjp(case.function(), x, g))
+    compiled = both.lower(jnp.ones(shape), jnp.ones(case.result_shape)).compile()
+    assert compiled.as_text().count(" custom-call(") == 2
+    assert compiled.memory_analysis().temp_size_in_bytes == 0
+    check_case(case, poison=True)
+
+
+@pytest.mark.parametrize("mode", BORDERS)
+@pytest.mark.parametrize(
+    "case",
+    [
+        fixed((3, 1), [0, 1], 9, 1, 7),
+        fixed((4, 2), [0], 4001, 1, 2000),
+        fixed((7, 40), [0, 1], 3, 1, (30, 2)),
+        fixed((7, 5), [0, 1], 50, 33, (200, 100), 4, ceil_mode=True),
+        fixed((7, 2), [0], 5, 40, (100, -2), 3, ceil_mode=True),
+    ],
+    ids=str,
+)
+def test_borders_wider_than_the_axis(case, mode, implementation):
+    bordered = type(case)(case.shape, case.arguments | {"pad_mode": mode})
+    check_case(bordered, implementation=implementation, poison=True)
+
+
+@pytest.mark.parametrize("mode, mean", [("edge", 1.5), ("wrap", 1.5), ("symmetric", 1.5)])
+def test_vast_window_over_a_border(mode, mean, implementation):
+    options = {"axes": 0, "pad_mode": mode, "implementation": implementation}
+    y = jaxpool.avg_pool(jnp.arange(4.0), 2**30, 1, "SAME", **options)
+    np.testing.assert_allclose(y, mean, rtol=1e-6)
+
+
+def test_only_zero_padding_is_left_out_of_the_count(implementation):
+    options = {"axes": (0, 1), "pad_mode": ("constant", "wrap"), "implementation": implementation}
+    y = jaxpool.avg_pool(jnp.array([[0.0, 3, 9, 6]] * 2), 3, 1, "SAME", False, **options)
+    assert y.tolist() == [[3, 4, 6, 5]] * 2
