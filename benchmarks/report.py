@@ -70,12 +70,15 @@ def _by_workload(results: Sequence[Result]) -> dict[str, list[Result | None]]:
     return {name: [cells.get((name, *column)) for column in _COLUMNS] for name, *_ in cells}
 
 
+def _ratio(speedup: float) -> str:
+    return f"{speedup:.2f}x" if speedup >= 1 else f"**{speedup:.2f}x**"
+
+
 def _cell(result: Result | None) -> str:
     if not result:
         return ""
     peer = result.fastest_peer.split(",")[0]
-    speedup = f"{result.speedup:.2f}x" if result.speedup >= 1 else f"**{result.speedup:.2f}x**"
-    return f"{speedup} {peer} ({result.over_floor:.1f})"
+    return f"{_ratio(result.speedup)} {peer} ({result.over_floor:.1f})"
 
 
 def grid(results: Sequence[Result]) -> str:
@@ -96,6 +99,18 @@ def comparisons(found: Sequence[Comparison]) -> str:
         ratios = "; ".join(f"{other} {seconds / base:.2f}x" for other, seconds in others)
         lines.append([comparison.title, f"{name} {base * 1e3:.3g} ms", ratios])
     return table(["case", "time", "time of the others, relative to that"], lines)
+
+
+def against_fastest(found: Sequence[Comparison]) -> str:
+    lines, speedups = [], []
+    for comparison in found:
+        (_, ours), *peers = comparison.seconds.items()
+        peer, seconds = min(peers, key=lambda peer: peer[1])
+        speedups.append(seconds / ours)
+        lines.append([comparison.title, f"{ours * 1e3:.3g} ms", f"{_ratio(seconds / ours)} {peer}"])
+    if speedups:
+        lines.append(["**mean**", "", _ratio(statistics.geometric_mean(speedups))])
+    return table(["case", "time", "speed-up over the fastest peer"], lines)
 
 
 def _milliseconds(time: Time) -> str:

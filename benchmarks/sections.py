@@ -8,7 +8,20 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from benchmarks import blocks, cliffs, composed, context, eager, rows, scaling, timing, workloads
+from benchmarks import (
+    area,
+    blocks,
+    borders,
+    cliffs,
+    context,
+    eager,
+    quantized,
+    rows,
+    scaling,
+    timing,
+    weights,
+    workloads,
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,7 +85,11 @@ SECTIONS: dict[str, Callable[[Options], Any]] = {
     "eager": functools.partial(_compare, eager.cases),
     "scaling": functools.partial(_compare, scaling.cases),
     "large-results": _large_results,
-    "borders": functools.partial(_compare, composed.cases),
+    "borders": functools.partial(_compare, borders.cases),
+    "border-cost": functools.partial(_compare, borders.cost_cases),
+    "weights": functools.partial(_compare, weights.cases),
+    "area": functools.partial(_compare, area.cases),
+    "quantized": functools.partial(_compare, quantized.cases),
     "random": _random,
     "cliff-pairs": _cliff_pairs,
     "cliff-search": _cliff_search,

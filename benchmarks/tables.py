@@ -44,6 +44,8 @@ def render(sections: Mapping[str, Any]) -> dict[str, str]:
             tables[name] = report.cliff_pairs([(Time(**a), Time(**b)) for a, b in data])
         elif name == "cliff-search":
             tables[name] = report.cliff_search([Time(**t) for t in data["times"]], data["seeds"])
+        elif name in ("weights", "quantized"):
+            tables[name] = report.against_fastest([Comparison(**entry) for entry in data])
         else:
             tables[name] = report.comparisons([Comparison(**entry) for entry in data])
     if by_dtype := {dtype: results(sections[dtype]) for dtype in DTYPES if dtype in sections}:

@@ -44,7 +44,7 @@ def keep_freed_memory() -> None:
 
 @jax.jit
 def _distance(a: jax.Array, b: jax.Array) -> jax.Array:
-    return jnp.abs(a.ravel() - b.ravel()).max()
+    return jnp.abs(a.ravel().astype("float32") - b.ravel()).max()
 
 
 def correct_only(
@@ -53,6 +53,8 @@ def correct_only(
     """Drops peers whose answer is wrong. A wrong answer of jaxpool's ends the benchmark."""
     # Loose enough for a peer that sums a few terms in half precision.
     bound = (1e-3 if dtype == "float32" else 0.03) * _distance(expected, jnp.zeros(1))
+    if dtype == "uint8":  # peers round halves in their own ways
+        bound = 1
     correct = {}
     for name, contender in contenders.items():
         error = _distance(contender.read(contender.run()), expected)
@@ -122,8 +124,10 @@ class Comparison:
 Cases = dict[str, Callable[[], dict[str, float]]]
 
 
-def compare(contenders: Mapping[str, Contender], peers: Collection[str] = ()) -> dict[str, float]:
+def compare(
+    contenders: Mapping[str, Contender], peers: Collection[str] = (), dtype: str = "float32"
+) -> dict[str, float]:
     """Races the contenders whose answer matches the last one's."""
     reference = list(contenders.values())[-1]
-    correct = correct_only(contenders, reference.read(reference.run()))
+    correct = correct_only(contenders, reference.read(reference.run()), dtype)
     return race(correct, peers=correct.keys() & peers)

@@ -6,7 +6,7 @@ import json
 import math
 import pathlib
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
@@ -92,7 +92,7 @@ class Row:
     def result_shape(self) -> Sizes:
         return self.shape if self.backward else self.pooled_shape
 
-    def pool(self) -> Callable[..., jax.Array]:
+    def pool(self) -> functools.partial[jax.Array]:
         if self.adaptive:
             return functools.partial(
                 jaxpool.adaptive_avg_pool, output_shape=self.adaptive, axes=self.axes
@@ -113,6 +113,16 @@ class Row:
             return self
         window = tuple(n // m for n, m in zip(self.size, self.adaptive, strict=True))
         return dataclasses.replace(self, adaptive=(), window=window, strides=window)
+
+
+def centred(
+    batch: int, size: Sizes, channels: int, window: int, stride: int = 1, channels_last: bool = True
+) -> Row:
+    """A square window, with half of it as padding."""
+    windows, strides, pads = ((n,) * len(size) for n in (window, stride, window // 2))
+    row = Row("", batch, size, channels, windows, strides, pads, channels_last=channels_last)
+    name = f"{dimensions(row.shape)}, window {window}" + f", stride {stride}" * (stride > 1)
+    return dataclasses.replace(row, name=name + ", channels first" * (not channels_last))
 
 
 def listed_rows(dtype: str) -> Iterator[Row]:

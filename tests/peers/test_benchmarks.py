@@ -1,7 +1,5 @@
 """The benchmark's own rules. Nothing here depends on how long a pooling takes."""
 
-# ruff: noqa: E402
-
 import collections
 import contextlib
 import dataclasses
@@ -9,7 +7,6 @@ import functools
 import json
 import pathlib
 import re
-import sys
 import time
 
 import jax
@@ -17,12 +14,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-ROOT = pathlib.Path(__file__).parents[2]
-sys.path.append(str(ROOT))  # last, so that the checkout does not shadow an installed jaxpool
-
 from benchmarks import bounded, extremes, floor, onednn, publish, report, rows, timing, workloads
 from benchmarks.extremes import Call
 from benchmarks.workloads import Row
+
+ROOT = pathlib.Path(__file__).parents[2]
 
 pytestmark = pytest.mark.cpu
 
