@@ -38,6 +38,12 @@ def test_recipes_match_the_recorded_results(library):
         np.testing.assert_allclose(variables[name], recorded, atol=1e-6, strict=True)
 
 
+def test_int8_recipe_matches_the_recorded_result():
+    recorded = np.load(ROOT / "tests/data/tflite_int8.npz")["4 3 SAME"]
+    found = run_examples("coming-from.md")["like_tflite_int8"]
+    np.testing.assert_array_equal(found, recorded, strict=True)
+
+
 @pytest.mark.parametrize("name", PAGES)
 def test_links(name):
     for path, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", PAGES[name].read_text()):
