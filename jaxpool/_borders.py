@@ -81,40 +81,49 @@ def _period(axis: FixedAxis) -> int:
     return {"wrap": size, "symmetric": 2 * size}.get(axis.pad_mode, max(2 * size - 2, 1))
 
 
-def _distinct_taps(axis: FixedAxis) -> int:
-    """How many of a window's taps can differ, apart from those that repeat an edge."""
-    if axis.pad_mode == "edge":
-        return min(axis.window, ceil_div(axis.size, axis.dilation))
-    return min(axis.window, _period(axis) // math.gcd(_period(axis), axis.dilation))
+def _taps_before(axis: FixedAxis, position: int) -> np.ndarray:
+    starts = np.arange(axis.windows) * axis.stride - axis.pad_low
+    position = min(position, axis.size + axis.pad_high)
+    return ceil_div(position - starts, axis.dilation).clip(0, axis.window)
 
 
-def _tap_table(axis: FixedAxis) -> tuple[np.ndarray, np.ndarray]:
-    """For each window, the cells that it reads and how often."""
-    starts = np.arange(axis.windows)[:, None] * axis.stride - axis.pad_low
-    j = np.arange(_distinct_taps(axis))
-
-    def taps_before(position: int) -> np.ndarray:
-        position = min(position, axis.size + axis.pad_high)
-        return ceil_div(position - starts, axis.dilation).clip(0, axis.window)
-
-    taps = taps_before(axis.size + axis.pad_high)
-    if axis.pad_mode == "edge":
-        low, high = taps_before(0), taps_before(axis.size)
-        inner = (starts + (low + j) * axis.dilation).clip(0, axis.size - 1)
-        cells = np.pad(inner, [(0, 0), (1, 1)], constant_values=(0, axis.size - 1))
-        return cells, np.hstack([low, low + j < high, taps - high])
-    phase = (starts + j * axis.dilation) % _period(axis)
-    mirrored = _period(axis) - phase - (axis.pad_mode == "symmetric")
-    return np.where(phase < axis.size, phase, mirrored), ceil_div(taps - j, len(j))
+def _times(x: jax.Array, counts: np.ndarray) -> jax.Array:
+    return jnp.where(counts > 0, x, 0) * counts.astype(x.dtype)
 
 
-def _sums_along(pool: Pool, x: jax.Array, position: int, axis: FixedAxis) -> jax.Array:
-    if axis.windows * _distinct_taps(axis) >= axis.pad_low + axis.size + axis.pad_high:
+def _edge_sums(pool: Pool, x: jax.Array, position: int, axis: FixedAxis) -> jax.Array:
+    """Those with zero padding, plus the two edges as often as each window holds them."""
+    plain = dataclasses.replace(axis, pad_mode="constant")
+    y = pool(x, Pooling((position,), (plain,), divisor=1.0))
+    past_the_end = _taps_before(axis, axis.size + axis.pad_high) - _taps_before(axis, axis.size)
+    for cell, counts in (0, _taps_before(axis, 0)), (axis.size - 1, past_the_end):
+        y += _times(cut(x, position, cell, 1), along(counts, position, x.ndim))
+    return y
+
+
+def _periodic_sums(pool: Pool, x: jax.Array, position: int, axis: FixedAxis) -> jax.Array:
+    period = _period(axis)
+    cycle = min(axis.window, period // math.gcd(period, axis.dilation))  # taps that can differ
+    if cycle < axis.window and axis.overhangs(True) == (0, 0):
+
+        def first(taps: int) -> jax.Array:
+            part = dataclasses.replace(axis, window=taps, pad_low=axis.pad_low % period)
+            part = dataclasses.replace(part, pad_high=part.span - part.pad_low - part.size)
+            return _periodic_sums(pool, x, position, part)
+
+        cycles, rest = divmod(axis.window, cycle)
+        return first(cycle) * cycles + first(rest) if rest else first(cycle) * cycles
+    if axis.windows * cycle >= axis.pad_low + axis.size + axis.pad_high:
         x, axis = _written_out(x, position, axis)
         return pool(x, Pooling((position,), (axis,), divisor=1.0))
-    cells, times = (along(table, position, x.ndim) for table in _tap_table(axis))
-    taps = jnp.take(x, cells.reshape(axis.windows, -1), position, mode="clip")
-    return (jnp.where(times > 0, taps, 0) * times.astype(x.dtype)).sum(position + 1)
+    j = np.arange(cycle)
+    phase = (
+        np.arange(axis.windows)[:, None] * axis.stride - axis.pad_low + j * axis.dilation
+    ) % period
+    cells = np.where(phase < axis.size, phase, period - phase - (axis.pad_mode == "symmetric"))
+    counts = ceil_div(_taps_before(axis, axis.size + axis.pad_high)[:, None] - j, cycle)
+    taps = jnp.take(x, cells, position, mode="clip")
+    return _times(taps, along(counts, position, x.ndim)).sum(position + 1)
 
 
 def pool_padded(pool: Pool, x: jax.Array, pooling: Pooling, *, exact: bool) -> jax.Array:
@@ -125,11 +134,11 @@ def pool_padded(pool: Pool, x: jax.Array, pooling: Pooling, *, exact: bool) -> j
     wide = {
         position: axis
         for position, axis in bordered_axes(pooling).items()
-        if axis.is_static and max(axis.pad_low, axis.pad_high) > axis.size
+        if axis.is_static and max(axis.pad_low, axis.pad_high) >= axis.size
     }
     y, rest = widen(x) if wide else x, pooling
     for position, axis in sorted(wide.items(), key=lambda item: item[1].windows / item[1].size):
-        y = _sums_along(pool, y, position, axis)
+        y = (_edge_sums if axis.pad_mode == "edge" else _periodic_sums)(pool, y, position, axis)
         rest = rest.with_axis(position, FixedAxis.tiled(axis.windows, 1)).undivided()
     for position, axis in bordered_axes(rest).items():
         y, padded = _written_out(y, position, axis)

@@ -1,5 +1,8 @@
 """`pad_mode` against the oracle."""
 
+import functools
+import random
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -54,11 +57,34 @@ def test_borders_wider_than_the_axis(case, mode, implementation):
     check_case(bordered, implementation=implementation, poison=True)
 
 
+@pytest.mark.parametrize("seed", range(60))
+def test_random_wide_borders(seed):
+    rng = random.Random(seed)
+    size, window, dilation = rng.randint(1, 9), rng.randint(1, 40), rng.choice([1, 1, 2, 3])
+    pads = rng.randint(size, 30) + window * dilation, rng.randint(1 - size, 30)
+    pads = pads[:: rng.choice([1, -1])]
+    options = {"pad_mode": BORDERS[seed % 4], "ceil_mode": rng.random() < 0.4}
+    case = fixed((size, 2), [0], window, rng.choice([1, 1, 2, 7]), pads, dilation, **options)
+    check_case(case, implementation="xla" if seed % 3 == 0 else "ffi", poison=seed % 5 == 0)
+
+
 @pytest.mark.parametrize("mode, mean", [("edge", 1.5), ("wrap", 1.5), ("symmetric", 1.5)])
 def test_vast_window_over_a_border(mode, mean, implementation):
     options = {"axes": 0, "pad_mode": mode, "implementation": implementation}
     y = jaxpool.avg_pool(jnp.arange(4.0), 2**30, 1, "SAME", **options)
     np.testing.assert_allclose(y, mean, rtol=1e-6)
+
+
+@pytest.mark.parametrize("mode", ["edge", "reflect", "symmetric", "wrap"])
+@pytest.mark.parametrize(
+    "shape, axes, window", [((2000, 64), 0, 10**7 + 1), ((4, 4, 4, 512), (0, 1, 2), 9)]
+)
+def test_wide_borders_take_little_memory(shape, axes, window, mode, implementation):
+    options = {"axes": axes, "pad_mode": mode, "implementation": implementation}
+    pool = functools.partial(jaxpool.avg_pool, window_shape=window, padding="SAME", **options)
+    x = jnp.ones(shape)
+    for f in pool, jax.linear_transpose(pool, x):
+        assert jax.jit(f).lower(x).compile().memory_analysis().temp_size_in_bytes < 30 * x.nbytes
 
 
 def test_only_zero_padding_is_left_out_of_the_count(implementation):
