@@ -113,12 +113,14 @@ class Arguments:
 
     def array(self, name: str, value: Any, dtype: np.dtype) -> Array:
         """An argument that may be traced, as an array that can be cast to `dtype`."""
-        on_host = not any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(value))
+        on_host = not any(
+            isinstance(leaf, jax.Array) or not is_static(leaf) for leaf in jax.tree.leaves(value)
+        )
         array = (
             np.asarray(value)
             if on_host
             else value
-            if hasattr(value, "dtype")
+            if isinstance(value, jax.Array)
             else jnp.asarray(value)
         )
         if not (array.dtype == bool or jnp.issubdtype(array.dtype, jnp.number)):

@@ -51,6 +51,17 @@ def is_sharded(aval: Any) -> bool:
     return any(spec.partitions) or bool(spec.reduced or spec.unreduced)
 
 
+def sharded_like(x: jax.Array, other: jax.Array) -> jax.Array:
+    """`x`, sharded as `other` is along the axes where it is as long."""
+    own, aval = jax.typeof(x), jax.typeof(other)
+    pairs = zip(x.shape, other.shape, aval.sharding.spec.partitions, strict=False)
+    splits = tuple(split if n == m else None for n, m, split in pairs)
+    if splits == splits_of(own, range(x.ndim)):
+        return x
+    with jax.sharding.use_abstract_mesh(aval.sharding.mesh):
+        return jax.sharding.reshard(x, jax.P(*splits))
+
+
 def partitioned_by_xla(f: Callable[[jax.Array], jax.Array], x: jax.Array, result: Any) -> jax.Array:
     """`f(x)` as on an auto mesh. JAX 0.10 crashes on a shard_map with symbolic sizes."""
     mesh = result.sharding.mesh

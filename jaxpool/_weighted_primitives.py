@@ -2,8 +2,8 @@
 
 Both take an array, weights, the totals of those over each window, and a scalar fill value. Forward
 is pool(weights * x) / totals, or the fill value where a total is 0. Backward is its transpose in x.
-The array is sharded, and varies between devices, wherever another operand does. The parameters are
-those of `_primitives`.
+The operands are sharded alike, and the array varies between devices wherever another operand does.
+The parameters are those of `_primitives`.
 """
 
 import functools
@@ -55,23 +55,34 @@ def _abstract_eval(primitive: Primitive, x: Any, *_: Any, **params: Any) -> Any:
 def _jvp(
     primitive: Primitive, primals: Sequence[Any], tangents: Sequence[Any], **params: Any
 ) -> tuple[jax.Array, jax.Array]:
-    (x, w, totals, fill), (dx, *others) = primals, tangents
+    (x, w, totals, fill), (dx, dw, dtotals, dfill) = primals, map(ad.instantiate_zeros, tangents)
+    moves = [type(tangent) is not ad.Zero for tangent in tangents]
     terms = []
-    if type(dx) is not ad.Zero:
-        terms.append(primitive.bind(dx, w, totals, jnp.zeros_like(fill), **params))
-    if any(type(tangent) is not ad.Zero for tangent in others):
-        f = functools.partial(_composed, primitive, x, **params)
-        terms.append(jax.jvp(f, (w, totals, fill), tuple(map(ad.instantiate_zeros, others)))[1])
+    if moves[0] or moves[3]:
+        terms.append(primitive.bind(dx, w, totals, dfill, **params))
+    if moves[1] or moves[2]:
+        if primitive is forward_p:  # a NaN that is in no mean must not reach its weight's gradient
+            splits = _sharding.splits_of(jax.typeof(w), params["pooling"].positions)
+            means = _primitives.backward_p.bind(
+                (totals != 0).astype(w.dtype), **params | {"splits": splits}
+            )
+            x = jnp.where(means > 0, x, 0)
+        f = functools.partial(_composed, primitive, x, fill=fill, **params)
+        terms.append(jax.jvp(f, (w, totals), (dw, dtotals))[1])
     return primitive.bind(*primals, **params), functools.reduce(jnp.add, terms)
 
 
 def _transpose(
     primitive: Primitive, cotangent: Any, x: Any, w: Any, totals: Any, fill: Any, **params: Any
 ) -> list[Any]:
-    params["splits"] = _sharding.splits_of(x.aval, params["pooling"].positions)
-    other = forward_p if primitive is backward_p else backward_p
-    g = ad.instantiate_zeros(cotangent)
-    return [other.bind(g, w, totals, jnp.zeros((), w.dtype), **params), None, None, None]
+    g, dx, dfill = ad.instantiate_zeros(cotangent), None, None
+    if ad.is_undefined_primal(x):
+        params["splits"] = _sharding.splits_of(x.aval, params["pooling"].positions)
+        other = forward_p if primitive is backward_p else backward_p
+        dx = other.bind(g, w, totals, jnp.zeros((), w.dtype), **params)
+    if ad.is_undefined_primal(fill) and primitive is forward_p:
+        dfill = jnp.where(totals != 0, 0, widen(g)).sum()
+    return [dx, None, None, dfill]
 
 
 def _batch(
@@ -108,6 +119,7 @@ def _fits_custom_call(ctx: Any, pooling: Pooling) -> bool:
     )
     return (
         is_local
+        and x.ndim > 0
         and not module.lowering_parameters.for_export
         and _borders.fits_custom_call(pooling)
         and pooling.result_shape(w.shape, backward=False) == totals.shape

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import random
 
 import jax
 import jax.numpy as jnp
@@ -287,3 +288,64 @@ def test_masks_make_no_copy_of_the_input(shape, axes, shared, window, dtype):
     oracle = fixed(shape, list(axes), window[0]).oracle
     shares = oracle.forward(np.broadcast_to(mask, shape)).clip(min=1e-30)
     assert_pooled(compiled(x, mask), lambda x: oracle.forward(np.where(mask, x, 0)) / shares, x)
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize("seed", range(32))
+def test_operands_that_are_sharded_differently(seed):
+    rng = random.Random(seed)
+    windows = rng.choice([(3, 1, "SAME"), (2, 2, "VALID"), (8, 8, "VALID")])
+    options = {"axes": rng.choice([0, 1, (0, 1)]), "implementation": rng.choice([None, "xla"])}
+    full = jaxpool.avg_pool(np.ones((8, 16)), *windows, **options).shape
+    shapes = (8, 16), rng.choice([(8, 16), (8, 1), (1, 16)]), rng.choice([(), full, (full[0], 1)])
+    operands = [random_array(shape, seed=i) for i, shape in enumerate(shapes)]
+    operands[1] = np.where(operands[1] > 0, operands[1] + 1, 0)
+    f = jax.jit(
+        with_gradients(
+            lambda x, w, fill: jaxpool.weighted_avg_pool(x, w, *windows, fill_value=fill, **options)
+        )
+    )
+    expected = f(*operands)
+    with jax.set_mesh(jax.make_mesh((2, 2), ("a", "b"))):
+        for i, shape in enumerate(shapes):
+            spec = jax.P(
+                *(
+                    name if n % 2 == 0 and rng.random() < 0.5 else None
+                    for n, name in zip(shape, "ab", strict=False)
+                )
+            )
+            operands[i] = jax.device_put(operands[i], spec) if any(spec) else operands[i]
+        for actual, wanted in zip(f(*operands), expected, strict=True):
+            np.testing.assert_allclose(actual, wanted, atol=1e-4)
+
+
+def test_linear_in_the_fill_value_too(implementation):
+    def pool(x, fill):
+        mask, options = np.array([1, 1, 0, 0, 1, 0]), {"axes": 0, "implementation": implementation}
+        return jaxpool.masked_avg_pool(x, mask, 2, 2, fill_value=fill, **options)
+
+    x, g = jnp.arange(6.0), jnp.array([2.0, 3, 5])
+    dx, dfill = jax.linear_transpose(pool, x, 1.0)(g)
+    assert (dx.tolist(), dfill) == ([1, 1, 0, 0, 5, 0], 3)
+    assert jax.linear_transpose(functools.partial(pool, x), 1.0)(g) == (3,)
+    infinite = functools.partial(pool, x.at[0].set(jnp.inf))
+    assert jax.jvp(infinite, (0.0,), (1.0,))[1].tolist() == [0, 1, 0]
+
+
+def test_a_nan_that_is_in_no_mean_leaves_the_gradient_of_its_weight_zero():
+    def total(w):
+        x = jnp.array([1, 2, jnp.nan, 4, jnp.nan])
+        return jaxpool.weighted_avg_pool(x, w, 2, 2, axes=0, min_count=2, fill_value=0).sum()
+
+    assert jax.grad(total)(jnp.array([1.0, 1, 1, 0, 1])).tolist() == [-0.25, 0.25, 0, 0, 0]
+
+
+def test_rank_zero():
+    assert jaxpool.masked_avg_pool(jnp.float32(2), True, (), axes=()) == 2
+
+
+def test_symbolic_size_as_the_fill_value():
+    pool = jax.jit(lambda x: jaxpool.masked_avg_pool(x, x > 0, 2, axes=1, fill_value=x.shape[0]))
+    operand = jax.ShapeDtypeStruct(jax.export.symbolic_shape("b, 2"), "float32")
+    exported = jax.export.export(pool, disabled_checks=jaxpool.EXPORT_DISABLED_CHECKS)(operand)
+    assert exported.call(jnp.zeros((3, 2))).tolist() == [[3]] * 3
