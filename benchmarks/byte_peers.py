@@ -68,6 +68,10 @@ def _pytorch(row: Row, q: np.ndarray, zero_point: int) -> Contender:
     return Contender(lambda: pool(x, *geometry, row.ceil_mode, row.count_include_pad), read)
 
 
+def _stacked(images: list[np.ndarray]) -> jax.Array:
+    return jnp.asarray(np.stack(images))  # XLA takes minutes to join thousands of arrays
+
+
 def _opencv(row: Row, q: np.ndarray) -> dict[str, Contender]:
     """One call for each image. Padding and ceil mode are beyond it."""
     channels = row.channels if row.channels_last else 1
@@ -77,10 +81,10 @@ def _opencv(row: Row, q: np.ndarray) -> dict[str, Contender]:
     (height, width), (rows, columns) = row.window, row.pooled_size
     if row.strides == (1, 1):
         blur = functools.partial(cv2.blur, ksize=(width, height), anchor=(0, 0))
-        return {"OpenCV": Contender(lambda: [blur(image)[:rows, :columns] for image in images])}
+        return {"OpenCV": Contender(lambda: [blur(image)[:rows, :columns] for image in images], _stacked)}
     if row.strides == row.window and (rows * height, columns * width) == row.size:
         shrink = functools.partial(cv2.resize, dsize=(columns, rows), interpolation=cv2.INTER_AREA)
-        return {"OpenCV": Contender(lambda: [shrink(image) for image in images])}
+        return {"OpenCV": Contender(lambda: [shrink(image) for image in images], _stacked)}
     return {}
 
 
