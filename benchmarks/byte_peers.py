@@ -81,7 +81,11 @@ def _opencv(row: Row, q: np.ndarray) -> dict[str, Contender]:
     (height, width), (rows, columns) = row.window, row.pooled_size
     if row.strides == (1, 1):
         blur = functools.partial(cv2.blur, ksize=(width, height), anchor=(0, 0))
-        return {"OpenCV": Contender(lambda: [blur(image)[:rows, :columns] for image in images], _stacked)}
+        return {
+            "OpenCV": Contender(
+                lambda: [blur(image)[:rows, :columns] for image in images], _stacked
+            )
+        }
     if row.strides == row.window and (rows * height, columns * width) == row.size:
         shrink = functools.partial(cv2.resize, dsize=(columns, rows), interpolation=cv2.INTER_AREA)
         return {"OpenCV": Contender(lambda: [shrink(image) for image in images], _stacked)}
