@@ -2,6 +2,7 @@
 # them with sanitizers or for another machine.
 
 set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CUDA_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
@@ -36,3 +37,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
                               -mavx512bf16)
   target_compile_definitions(jaxpool_cpu PRIVATE JAXPOOL_HAS_AVX)
 endif()
+
+add_library(jaxpool_cuda_planner STATIC EXCLUDE_FROM_ALL "${ffi}/cuda/arguments.cc"
+            "${ffi}/cuda/layout.cc" "${ffi}/cuda/plan.cc")
+target_link_libraries(jaxpool_cuda_planner PUBLIC jaxpool_problem)

@@ -244,6 +244,20 @@ Problem make_problem(const Call& call) {
   return problem;
 }
 
+Key key_of(const Problem& problem) {
+  Key key{problem.divisor,
+          {static_cast<int64_t>(problem.dtype), problem.backward, problem.weighted}};
+  if (const auto& rounding = problem.rounding)
+    key.second[1] = 2 + rounding->ties_away + 4 * rounding->zero_point;
+  for (const Axis& a : problem.axes) {
+    key.second.insert(
+        key.second.end(),
+        {a.size, a.windows, a.window, a.stride, a.dilation, a.pad_low, a.data_end, a.count_begin,
+         a.count_end, a.averaged, static_cast<int64_t>(a.mode), a.shares_weights});
+  }
+  return key;
+}
+
 void merge_global_axes(Problem& problem) {
   std::vector<Axis>& axes = problem.axes;
   for (size_t d = axes.size() - 2; d > 1; --d) {

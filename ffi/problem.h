@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "dtype.h"
@@ -54,6 +55,10 @@ struct Problem {
 
 // Throws std::invalid_argument if the call is inconsistent or past the limits.
 Problem make_problem(const Call& call);
+
+// Equal for problems that are alike, so that plans can be kept.
+using Key = std::pair<double, std::vector<int64_t>>;
+Key key_of(const Problem& problem);
 
 // Turns neighbouring axes that are each pooled whole into one.
 void merge_global_axes(Problem& problem);

@@ -14,6 +14,7 @@ from jax.interpreters import mlir
 
 from jaxpool import (
     _borders,
+    _cuda_stages,
     _ffi_lowering,
     _native,
     _rounding,
@@ -77,7 +78,20 @@ class Lowering:
             return asked or "xla"
         # XLA fuses a broadcast into its consumer, where a custom call must write it out.
         broadcasts = self.backward and all(axis.is_global for axis in pooling.axes)
-        return asked or ("xla" if self.platform is None or broadcasts or not fits else "ffi")
+        if asked or self.platform is None or broadcasts or not fits:
+            return asked or "xla"
+        call = self._cuda_call(ctx.avals_in[0], pooling)
+        return (
+            "xla" if call and not _cuda_stages.beats_xla(*call, backward=self.backward) else "ffi"
+        )
+
+    def _cuda_call(self, operand: Any, pooling: Pooling) -> tuple[Pooling, Any, Any] | None:
+        """What the CUDA planner must know, if this is for it and it can be asked."""
+        cells = pooling.result_shape(operand.shape, backward=True)
+        if self.platform != "cuda" or not all(axis.is_static for axis in pooling.axes):
+            return None
+        # A symbolic batch hardly changes the plan.
+        return pooling, [max(size, 1) if is_static(size) else 1 for size in cells], operand.dtype
 
     def _as_function(
         self, operand: Any, result: Any, pooling: Pooling, implementation: Implementation
@@ -128,4 +142,7 @@ class Lowering:
             return directed(lambda x: _symbolic.pool_written_out(pool, x, pooling, exact=exact))
         if operand.dtype in BYTE_DTYPES and not in_engine:
             return lambda x: pool(widen(x), pooling)
+        call = self._cuda_call(operand, pooling)
+        if call and (stages := _cuda_stages.stages(*call, backward=self.backward)):
+            return directed(lambda x: _cuda_stages.pool_in_stages(pool, x, pooling, stages))
         return None

@@ -14,7 +14,7 @@ from jaxpool._geometry import Axis, FixedAxis, Pooling, is_static
 
 # Windows up to this size are one GPU kernel with no temporary. Beyond it, a pass for each axis
 # saves more arithmetic than its memory costs.
-_MOST_JOINT_TAPS = 27
+MOST_JOINT_TAPS = 27
 
 
 class _Step(NamedTuple):
@@ -48,7 +48,7 @@ def _steps(pooling: Pooling) -> list[_Step]:
     taps = math.prod(axis.window for axis in regular.values())
     is_global = all(axis.windows == 1 for axis in regular.values())
 
-    if is_static(taps) and taps <= _MOST_JOINT_TAPS and not is_global:
+    if is_static(taps) and taps <= MOST_JOINT_TAPS and not is_global:
         spread = _fixed_sums.disjoint_spread if disjoint == regular else _fixed_sums.short_spread
         joint, steps = regular, [_step(_fixed_sums.short_sums, spread, axes=regular)]
     else:

@@ -41,4 +41,4 @@ python -m build -q --sdist --no-isolation -o dist "$root"
 # The CPU kernels were tested above. Without inlining they compile in a fraction of the time.
 CXXFLAGS=-fno-inline install sdist -Ccmake.define.JAXPOOL_CUDA=ON dist/*.tar.gz
 sdist/bin/python -c 'import jaxpool._cuda'
-check sdist "$root/tests/test_cuda.py" "$root/tests/test_export.py"
+check sdist "$root/tests/test_export.py"

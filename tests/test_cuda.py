@@ -1,35 +1,129 @@
-"""The CUDA module. The cases are few and small, since compute-sanitizer runs them too."""
+"""The CUDA module: its plans and its lowering anywhere, and its values on a GPU."""
 
 import importlib.util
+import math
 
 import jax
+import numpy as np
 import pytest
-from geometries import adaptive, check_case, fixed, value_and_vjp
+from geometries import adaptive, check_case, fixed, random_array, random_case, value_and_vjp
+from oracle import assert_pooled
+
+import jaxpool
+from jaxpool import _cuda_stages, _native
 
 pytestmark = pytest.mark.skipif(
     not importlib.util.find_spec("jaxpool._cuda"), reason="CUDA is not built"
 )
+HAS_GPU = jax.default_backend() == "gpu"
 
+# By the kernel or the pass that each needs.
 CASES = {
-    "gather": fixed((2, 9, 9, 32), [1, 2], 2, 2, ceil_mode=True),
-    "strip": fixed((2, 9, 9, 33), [1, 2], 3, 1, 1, count_include_pad=False),
-    "rows": adaptive((3, 5, 30, 41), [2, 3], 17, 23),
-    "reduce": adaptive((2, 3, 60, 70), [2, 3], 1, 1),
-    "any rank": fixed((3, 4, 3, 4), [0, 1, 2, 3], 2),
+    "strips": fixed((2, 9, 9, 32), [1, 2], 3, 1, 1, count_include_pad=False),
+    "unrolled": fixed((2, 9, 9, 33), [1, 2], 5, 1, 1),
+    "divide": adaptive((3, 5, 30, 41), [2, 3], 17, 23),
+    "loop": adaptive((2, 3, 14, 14), [2, 3], 1, 1),
+    "scan": fixed((2, 70, 90, 3), [1, 2], 11, 1, 5),
+    "strided scan": fixed((2, 900, 3), [1], 40, 3),
+    "tile of doubles": fixed((2, 900, 3), [1], 400),
 }
+# With the number of custom calls that they take going forward.
+STAGED = [
+    (adaptive((1, 112, 112, 32), [1, 2], 1, 1), 2),
+    (adaptive((2, 3, 200, 199), [2, 3], 1, 1), 3),
+    (fixed((2, 30, 30, 3), [1, 2], 33, 33, (1, 2)), 2),
+    (fixed((1, 300, 300, 1), [1, 2], 127), 2),
+    (fixed((1, 300, 300, 1), [1, 2], 127, 1, 63, count_include_pad=False), 2),
+    (adaptive((1, 400, 401, 1), [1, 2], 2, 3), 2),
+    (fixed((3, 4, 3, 4), [0, 1, 2, 3], 3, 1, 1), 4),
+]
 
 
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def exported_for_cuda(f, *operands):
+    checks = *jaxpool.EXPORT_DISABLED_CHECKS, jax.export.DisabledSafetyCheck.platform()
+    return jax.export.export(jax.jit(f), platforms=["cuda"], disabled_checks=checks)(*operands)
+
+
+def custom_calls(f, shape, dtype="float32"):
+    return (
+        exported_for_cuda(f, jax.ShapeDtypeStruct(shape, dtype))
+        .mlir_module()
+        .count("custom_call @jaxpool")
+    )
+
+
+def check_lowering(case, dtype):
+    """Without a GPU the CPU's handlers serve the calls, so that only the lowering is checked."""
+    x, g = random_array(case.shape, dtype), random_array(case.result_shape, dtype, 1)
+    y, dx = exported_for_cuda(lambda x, g: value_and_vjp(case.function("ffi"), x, g), x, g).call(
+        x, g
+    )
+    assert_pooled(y, case.oracle.forward, x)
+    assert_pooled(dx, case.oracle.backward, g)
+
+
 @pytest.mark.parametrize("name", CASES)
-def test_each_kernel(name, dtype):
-    check_case(CASES[name], dtype, "ffi", poison=True)
+def test_each_case_is_planned_as_named(name):
+    case = CASES[name]
+    (equation,) = jax.make_jaxpr(case.function())(jax.ShapeDtypeStruct(case.shape, "float32")).eqns
+    while "jaxpr" in equation.params:  # newer JAX keeps the jitted call
+        (equation,) = equation.params["jaxpr"].eqns
+    plan = _cuda_stages.describe(
+        equation.params["pooling"], case.shape, np.dtype("float32"), backward=False
+    )
+    assert name in (plan["kernel"], *plan["passes"])
+    assert custom_calls(case.function(), case.shape) == 1
 
 
-def test_cuda_programs_hold_the_custom_calls():
-    pool = CASES["strip"].function()
-    both = jax.jit(lambda x: value_and_vjp(pool, x, pool(x)))
-    traced = both.trace(jax.ShapeDtypeStruct(CASES["strip"].shape, "float32"))
-    text = traced.lower(lowering_platforms=("cuda",)).as_text()
-    assert "@jaxpool_avg_pool_forward_v2" in text
-    assert "@jaxpool_avg_pool_backward_v2" in text
-    assert "reduce_window" not in text
+@pytest.mark.skipif(not HAS_GPU, reason="needs a GPU")
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("case", [*CASES.values(), *(case for case, _ in STAGED)], ids=str)
+def test_values_on_a_gpu(case, dtype):
+    check_case(case, dtype, "ffi", poison=True)
+
+
+@pytest.mark.parametrize("case, calls", STAGED, ids=str)
+def test_stages(case, calls):
+    assert custom_calls(case.function(), case.shape) == calls
+    for dtype in "float32", "bfloat16":
+        check_lowering(case, dtype)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_random_lowering(seed):
+    check_lowering(random_case(seed, 50_000), ["float32", "bfloat16"][seed % 2])
+
+
+def test_stages_divide_once():
+    case = adaptive((1, 191, 193, 1), [1, 2], 1, 1)
+    x = np.full(case.shape, 255, np.float32)
+    assert math.prod(case.shape) * 255 < 2**24
+    assert exported_for_cuda(case.function(), x).call(x).item() == 255
+
+
+def test_stages_with_a_symbolic_batch():
+    pool = STAGED[0][0].function()
+    operand = jax.ShapeDtypeStruct(jax.export.symbolic_shape("b, 112, 112, 32"), "float32")
+    x = random_array((3, 112, 112, 32))
+    np.testing.assert_allclose(exported_for_cuda(pool, operand).call(x), pool(x), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "case, dtype",
+    [
+        (fixed((2, 8, 56, 56), [2, 3], 2, 2), "float32"),
+        (fixed((2, 8, 35, 35), [2, 3], 3, 1, 1), "bfloat16"),
+        (fixed((2, 30_000, 1), [1], 9000), "float32"),
+        (fixed((2, 3000, 1), [1], 300, dilation=2), "float32"),
+        (adaptive((1, 112, 112, 32), [1, 2], 1, 1), "bfloat16"),
+    ],
+    ids=str,
+)
+def test_what_the_kernels_do_badly_is_left_to_xla(case, dtype):
+    assert custom_calls(case.function(), case.shape, dtype) == 0
+    assert custom_calls(case.function("ffi"), case.shape, dtype) > 0
+
+
+def test_kernels_load_or_the_error_names_the_remedy():
+    error = _native.PLATFORMS["cuda"].loading_error()
+    assert error == "" if HAS_GPU else "Install an NVIDIA driver that supports it" in error

@@ -11,23 +11,13 @@ namespace jaxpool::cpu {
 constexpr int64_t kMostBytes = 64 << 20;
 
 std::shared_ptr<const Schedules> schedules_for(const Problem& problem) {
-  using Key = std::pair<double, std::vector<int64_t>>;
   static struct Cache {
     std::mutex mutex;
     std::map<Key, std::shared_ptr<const Schedules>> entries;
     int64_t bytes = 0;
   }& cache = *new Cache;  // XLA's threads may outlive the static destructors
 
-  Key key{problem.divisor,
-          {static_cast<int64_t>(problem.dtype), problem.backward, problem.weighted}};
-  if (const auto& rounding = problem.rounding)
-    key.second[1] = 2 + rounding->ties_away + 4 * rounding->zero_point;
-  for (const Axis& a : problem.axes) {
-    key.second.insert(
-        key.second.end(),
-        {a.size, a.windows, a.window, a.stride, a.dilation, a.pad_low, a.data_end, a.count_begin,
-         a.count_end, a.averaged, static_cast<int64_t>(a.mode), a.shares_weights});
-  }
+  const Key key = key_of(problem);
   std::unique_lock lock(cache.mutex);
   if (auto found = cache.entries.find(key); found != cache.entries.end()) return found->second;
   lock.unlock();

@@ -1,63 +1,61 @@
-// More than three axes between the outer and the channel axis. These are rare, so it is plain.
+// The kernel of the calls that fit no tile. It is plain: each result visits all its taps.
 #pragma once
 
-#include "cuda/shape.cuh"
+#include "cuda/device.cuh"
+#include "cuda/plan.h"
 
 namespace jaxpool::cuda {
 
-struct AnyRankShape {
-  Axis axes[kMostAxes];
-  int rank;
-  bool backward;
-  double scale;
-  int64_t results, blocks;
-
-  explicit AnyRankShape(const Plan& plan)
-      : axes{},
-        rank(static_cast<int>(plan.problem.axes.size())),
-        backward(plan.problem.backward),
-        scale(1 / plan.problem.divisor),
-        results(plan.problem.result_elements()),
-        blocks(plan.blocks) {
-    for (int d = 0; d < rank; ++d) axes[d] = plan.problem.axes[d];
+template <class T>
+__device__ inline double share_of_result(const AnyRank& shape, int64_t result, int member,
+                                         const T* src, double& divisor) {
+  Taps<int64_t> taps[kMostAxes];
+  int64_t tap[kMostAxes];
+  const auto start = [&](int d) { return d == shape.shared_axis ? member : 0; };
+  bool more = true;
+  for (int d = shape.rank - 1; d >= 0; --d) {
+    const Axis& axis = shape.axes[d];
+    const int64_t i = split_off(result, shape.backward ? axis.size : axis.windows);
+    taps[d] = shape.backward ? axis.windows_of(i) : axis.cells_of(i);
+    more &= (tap[d] = start(d)) < taps[d].count;
+    if (!shape.backward) divisor *= axis.divisor(i);
   }
-};
+  double sum = 0;
+  while (more) {
+    int64_t offset = 0;
+    double of_source = 1;
+    for (int d = 0; d < shape.rank; ++d) {
+      const Axis& axis = shape.axes[d];
+      const int64_t i =
+          taps[d].first + tap[d] * (shape.backward ? axis.window_step : axis.dilation);
+      offset = offset * (shape.backward ? axis.windows : axis.size) + i;
+      if (shape.backward) of_source *= axis.divisor(i);
+    }
+    sum += convert<double>(src[offset]) / of_source;
+    int d = shape.rank - 1;
+    for (; d >= 0 && (tap[d] += d == shape.shared_axis ? shape.group : 1) >= taps[d].count; --d)
+      tap[d] = start(d);
+    more = d >= 0;
+  }
+  return sum;
+}
 
 template <class T>
 __global__ void __launch_bounds__(kThreads, 1)
-    any_rank(const __grid_constant__ AnyRankShape shape, const T* __restrict__ src,
-             T* __restrict__ dst) {
-  for (int64_t block = blockIdx.x; block < shape.blocks; block += gridDim.x) {
-    const int64_t result = block * kThreads + threadIdx.x;
-    if (result >= shape.results) return;
-    Taps<int64_t> taps[kMostAxes];
-    int64_t tap[kMostAxes], rest = result;
-    double scale = shape.scale, sum = 0;
-    bool more = true;
-    for (int d = shape.rank - 1; d >= 0; --d) {
-      const Axis& axis = shape.axes[d];
-      const int64_t i = split_off(rest, shape.backward ? axis.size : axis.windows);
-      taps[d] = shape.backward ? axis.windows_of(i) : axis.cells_of(i);
-      tap[d] = 0;
-      more &= taps[d].count > 0;
-      if (!shape.backward) scale /= axis.divisor(i);
+    any_rank(const __grid_constant__ AnyRank shape, const T* src, T* dst) {
+  const int thread = threadIdx.x, member = thread % shape.group, each = kThreads / shape.group;
+  for (int64_t first = int64_t{blockIdx.x} * each; first < shape.results;
+       first += int64_t{gridDim.x} * each) {
+    const int64_t result = first + thread / shape.group;
+    double divisor = shape.divisor;
+    double* const sums = shared<double>(0) + thread;
+    *sums = result < shape.results ? share_of_result(shape, result, member, src, divisor) : 0;
+    for (int half = shape.group / 2; half > 0; half /= 2) {
+      __syncthreads();
+      if (member < half) *sums += sums[half];
     }
-    while (more) {
-      int64_t offset = 0;
-      double divisor = 1;
-      for (int d = 0; d < shape.rank; ++d) {
-        const Axis& axis = shape.axes[d];
-        const int64_t i =
-            taps[d].first + tap[d] * (shape.backward ? axis.window_step : axis.dilation);
-        offset = offset * (shape.backward ? axis.windows : axis.size) + i;
-        if (shape.backward) divisor *= axis.divisor(i);
-      }
-      sum += widen<double>(src[offset]) / divisor;
-      int d = shape.rank - 1;
-      while (d >= 0 && ++tap[d] == taps[d].count) tap[d--] = 0;
-      more = d >= 0;
-    }
-    dst[result] = narrow<T>(sum * scale);
+    if (member == 0 && result < shape.results) dst[result] = convert<T>(*sums / divisor);
+    __syncthreads();
   }
 }
 

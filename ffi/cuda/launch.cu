@@ -3,6 +3,22 @@
 
 namespace jaxpool::cuda {
 
+cudaError_t load_kernels() {
+  cudaError_t status = cudaSuccess;
+  Plan plan{};
+  for (DType dtype : {DType::kF32, DType::kF64, DType::kBF16, DType::kF16}) {
+    for (Kernel kernel :
+         {Kernel::kStrips, Kernel::kTileOfFloats, Kernel::kTileOfDoubles, Kernel::kAnyRank}) {
+      plan.dtype = dtype, plan.kernel = kernel;
+      dispatch(plan, nullptr, nullptr, [&](auto function, auto&&...) {
+        cudaFuncAttributes attributes;
+        if (status == cudaSuccess) status = cudaFuncGetAttributes(&attributes, function);
+      });
+    }
+  }
+  return status;
+}
+
 cudaError_t launch(const Plan& plan, const void* operand, void* result, cudaStream_t stream) {
   cudaError_t status = cudaErrorInvalidValue;
   dispatch(plan, operand, result, [&](auto kernel, auto shape, auto* src, auto* dst) {

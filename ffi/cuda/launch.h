@@ -7,6 +7,10 @@
 
 namespace jaxpool::cuda {
 
+// Loads every kernel on the current device. A launch would otherwise load its own, which waits for
+// the device, and so for any collective that is running there.
+cudaError_t load_kernels();
+
 // Queues the plan's kernel. It neither allocates nor waits, so a command buffer can record it.
 cudaError_t launch(const Plan& plan, const void* operand, void* result, cudaStream_t stream);
 

@@ -1,51 +1,57 @@
-// The extension module jaxpool._cuda, and its XLA FFI handlers.
+// The extension module jaxpool._cuda.
 
 #include "module.h"
 
-#include <algorithm>
-#include <cstdint>
-#include <string>
-#include <utility>
+#include <cuda_runtime_api.h>
 
-#include "binding.h"
-#include "cuda/launch.h"
+#include "cuda/handler.h"
+#include "cuda/plan.h"
 
 namespace jaxpool::cuda {
 namespace {
 
-struct Gpu {
-  using Context = ffi::PlatformStream<cudaStream_t>;
-  using Value = cudaStream_t;
-  using Status = ffi::Error;
+namespace nb = nanobind;
 
-  static ffi::Error finish(ffi::Error error) { return error; }
+// The plan for a call. The lowering asks whether it is efficient, and the estimate executes it.
+nb::dict describe(const std::string& dtype, bool backward, std::vector<int64_t> operand_shape,
+                  std::vector<int64_t> result_shape, const nb::dict& attributes) {
+  const Plan plan =
+      make_plan(problem_of(dtype, backward, operand_shape, result_shape, attributes), true);
+  const char* kernels[] = {"strips", "tile of floats", "tile of doubles", "any rank"};
+  const char* kinds[] = {"loop", "scan", "strided scan", "divide"};
+  nb::list passes, tile;
+  for (const Pass* p = plan.tile.passes; p < plan.tile.passes + plan.tile.pass_count; ++p)
+    passes.append(p->kind < kLoop ? "unrolled" : kinds[p->kind - kLoop]);
+  for (const TiledAxis& axis : plan.tile.axes) tile.append(axis.tile_results);
+  nb::dict description;
+  description["kernel"] = kernels[static_cast<int>(plan.kernel)];
+  description["passes"] = passes;
+  description["tile"] = tile;
+  description["blocks"] = plan.grid;
+  description["shared_bytes"] = plan.shared_bytes;
+  description["is_efficient"] = plan.is_efficient;
+  description["arguments"] = plan.kernel == Kernel::kStrips
+                                 ? nb::bytes(&plan.strips, sizeof plan.strips)
+                                 : nb::bytes(&plan.tile, sizeof plan.tile);
+  return description;
+}
 
-  static ffi::Error run(cudaStream_t stream, Problem problem, const void* operand, void* result) {
-    const auto is_plain = [](const Axis& axis) { return axis.mode == Mode::kPlain; };
-    if (is_byte(problem.dtype) ||
-        !std::all_of(problem.axes.begin(), problem.axes.end(), is_plain)) {
-      throw std::invalid_argument("the CUDA kernels take neither modes nor 8-bit buffers");
-    }
-    const bool aligned =
-        (reinterpret_cast<uintptr_t>(operand) | reinterpret_cast<uintptr_t>(result)) % 16 == 0;
-    const cudaError_t status =
-        launch(make_plan(std::move(problem), aligned), operand, result, stream);
-    if (status == cudaSuccess) return ffi::Error::Success();
-    return ffi::Error::Internal(std::string("jaxpool: a CUDA launch failed: ") +
-                                cudaGetErrorString(status));
-  }
-};
-
-XLA_FFI_DEFINE_HANDLER(kForward, (handle<Gpu, false>), bind<Gpu>(),
-                       {ffi::Traits::kCmdBufferCompatible});
-XLA_FFI_DEFINE_HANDLER(kBackward, (handle<Gpu, true>), bind<Gpu>(),
-                       {ffi::Traits::kCmdBufferCompatible});
+nb::dict stages_of(XLA_FFI_Handler* execute) {
+  nb::dict stages;
+  stages["initialize"] = capsule_of(JaxpoolCudaInitialize), stages["execute"] = capsule_of(execute);
+  return stages;
+}
 
 }  // namespace
 }  // namespace jaxpool::cuda
 
 NB_MODULE(_cuda, module) {
-  jaxpool::export_handlers(module, jaxpool::cuda::kForward, jaxpool::cuda::kBackward);
+  module.attr("JAXLIB_VERSION") = JAXPOOL_JAXLIB_VERSION;  // whose headers the build used
+  module.attr("forward") = jaxpool::cuda::stages_of(JaxpoolCudaForward);
+  module.attr("backward") = jaxpool::cuda::stages_of(JaxpoolCudaBackward);
   module.attr("TOOLKIT") =
       nanobind::str("CUDA {}.{}").format(CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10);
+  module.def("describe", jaxpool::cuda::describe);
+  // What a program would fail with on this machine, or "".
+  module.def("loading_error", [] { return std::string(jaxpool::cuda::initialize().message()); });
 }

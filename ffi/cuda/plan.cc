@@ -1,147 +1,166 @@
 #include "cuda/plan.h"
 
 #include <algorithm>
-#include <cstdlib>
+#include <cmath>
+#include <optional>
 #include <stdexcept>
-#include <utility>
+
+#include "cuda/arguments.h"
+#include "cuda/axes.h"
 
 namespace jaxpool::cuda {
 namespace {
 
-enum { kOuter, kDepth, kRow, kColumn, kChannel };
+constexpr int64_t kLongestChain = 128;  // float32 additions that stay within the promised error
+constexpr double kMostCost = 100;  // instructions for each element read or written, if efficient
+constexpr int kSectorBytes = 32;   // the least that memory delivers
+constexpr int kLeastBlockBytes = 2048;  // that are worth a block
+constexpr double kFewElements = 4096;   // for which only the launch counts
+constexpr int kLineBytes = 128;
+constexpr int64_t kMostStripRows = 8;  // and twice as many where rows share work
+constexpr double kMostStripLoads = 5;  // for each element read or written
 
-constexpr int64_t kMostBlocks = (int64_t{1} << 31) - 1;
-constexpr int64_t kNarrowLimit = (int64_t{1} << 31) - (1 << 16);  // leaves room for a last block
-constexpr int64_t kLongestChain = 128;     // float32 additions that stay within the promised error
-constexpr int64_t kBusyThreads = 1 << 18;  // enough to fill a large GPU
-constexpr int64_t kTileBytes = 16 << 10;
-constexpr int64_t kTileResults = 4096, kMostTileColumns = 512, kMostTileRows = 256;
-
-// Whether every intermediate value of the axis's arithmetic fits 32 bits.
-bool is_narrow(const Axis& axis) {
-  if (axis.adaptive()) return axis.size * axis.windows < kNarrowLimit;
-  const int64_t reach = axis.size + 2 * std::abs(axis.pad_low) +
-                        std::abs(axis.count_end - axis.size) + 2 * axis.extent() + axis.stride;
-  return reach < kNarrowLimit && axis.window_step * axis.window_step < kNarrowLimit;
+// The most additions that one sum goes through.
+int64_t chain_of(const Problem& problem) {
+  int64_t chain = 0;
+  for (int d = kDepth; d <= kColumn; ++d) {
+    const int64_t taps = most_taps(problem.axes[d], problem.backward);
+    chain += kind_of(problem, d) == kLoop ? taps / 4 + 5 : taps;
+  }
+  return chain;
 }
 
-// The largest power of two that is at most `limit`, and at least 1.
-int power_of_two_within(int64_t limit) {
-  int power = 1;
-  while (2 * power <= std::min<int64_t>(limit, kThreads)) power *= 2;
-  return power;
+// The next larger extent along axis d that cuts it evenly, in whole sectors if it can.
+int64_t larger(const Problem& problem, int d, int64_t now) {
+  const int64_t all = problem.results(problem.axes[d]),
+                sector = kSectorBytes / size_of(problem.dtype);
+  const int64_t unit = d == kChannel ? sector
+                       : d == kColumn && now >= sector
+                           ? ceil_div(sector, problem.axes[kChannel].size)
+                           : 1;
+  const int64_t wanted = now + 1 + now / 5, tiles = std::max<int64_t>(all / wanted, 1);
+  return std::min(ceil_div(ceil_div(all, tiles), unit) * unit, all);
 }
 
-class Planner {
- public:
-  explicit Planner(Plan& plan) : plan_(plan), problem_(plan.problem) {}
+struct Search {
+  Device device;
+  std::optional<Layout> best = {};
+  double least_cost = INFINITY;  // of any, even one whose few tiles leave the GPU idle
 
-  // Returns the most additions that one sum goes through.
-  int64_t choose() {
-    if (should_reduce()) return plan_reduce();
-    const int64_t chain = taps(kDepth) * taps(kRow) + taps(kColumn);
-    if (!few_channels() || !plan_rows(chain)) plan_gather();
-    return chain;
+  double time(const Layout& layout) const {
+    return layout.cost() * std::max(device.busy_blocks / layout.tiles(), 1.0);
   }
 
- private:
-  const Axis& axis(int d) const { return problem_.axes[d]; }
-  int64_t results(int d) const { return problem_.results(axis(d)); }
-  int64_t taps(int d) const { return most_taps(axis(d), problem_.backward); }
-  int64_t result_rows() const { return results(kOuter) * results(kDepth) * results(kRow); }
-  int64_t vectors() const { return results(kChannel) / plan_.vector; }
-  bool few_channels() const { return results(kChannel) * size_of(problem_.dtype) < 64; }
-
-  // Long windows that hardly overlap, if a thread for each would read memory poorly or be too few.
-  bool should_reduce() const {
-    const int64_t window = taps(kDepth) * taps(kRow) * taps(kColumn);
-    if (window < kWarp || window / 4 > problem_.source_elements() / problem_.result_elements()) {
-      return false;
+  // Tries the extents of axis d and of those before it, which are 1 in `layout`.
+  void run(const Layout& layout, int d) {
+    const Problem& problem = layout.problem();
+    for (int64_t extent = 0; extent < problem.results(problem.axes[d]);) {
+      const Layout next = layout.with(d, extent = larger(problem, d, extent));
+      if (next.bytes() > device.shared_bytes) return;
+      if (d > 0) {
+        run(next, d - 1);
+      } else if (next.tiles() < kNarrowLimit) {
+        least_cost = std::min(least_cost, next.cost());
+        if (!best || time(next) < time(*best)) best = next;
+      }
     }
-    return (few_channels() && taps(kColumn) >= 16) ||
-           problem_.result_elements() / plan_.vector < kBusyThreads / 4;
   }
-
-  int64_t plan_reduce() {
-    plan_.kind = Kind::kReduce;
-    plan_.lanes = power_of_two_within(std::min<int64_t>(2 * vectors() - 1, kWarp));
-    const int64_t groups = result_rows() * results(kColumn) * ceil_div(vectors(), plan_.lanes);
-    // Enough threads to fill the GPU and to read whole sectors, but a few taps for each.
-    const int64_t wanted = std::max<int64_t>(kBusyThreads / groups, kWarp) / plan_.lanes;
-    const int64_t splits = power_of_two_within(std::min<int64_t>(wanted, kThreads / plan_.lanes));
-    plan_.column_splits = power_of_two_within(std::min(splits, taps(kColumn) / 4));
-    plan_.row_splits = power_of_two_within(std::min(splits / plan_.column_splits, taps(kRow)));
-    const int threads = plan_.lanes * plan_.column_splits * plan_.row_splits;
-    plan_.blocks = ceil_div(groups, kThreads / threads);
-    plan_.shared_bytes = threads > kWarp ? kThreads * plan_.vector * sizeof(double) : 0;
-    return taps(kDepth) * ceil_div(taps(kRow), plan_.row_splits) +
-           ceil_div(taps(kColumn), plan_.column_splits) + 12;
-  }
-
-  // Returns false if the windows are too wide for shared memory.
-  bool plan_rows(int64_t chain) {
-    const int sum_bytes = chain > kLongestChain ? 8 : size_of(sum_type(problem_.dtype));
-    const int64_t channels = results(kChannel), room = kTileBytes / sum_bytes / channels;
-    const auto span = [&](int64_t columns) {
-      return source_span(problem_, axis(kColumn), columns);
-    };
-    if (2 * span(1) > room) return false;
-    int64_t columns = std::min({results(kColumn), kMostTileColumns, kTileResults / channels});
-    while (span(columns) > room) columns /= 2;
-    const int64_t tiles = ceil_div(results(kColumn), columns);
-    columns = ceil_div(results(kColumn), tiles);
-    const int64_t rows = std::min(
-        {result_rows(), kMostTileRows, room / span(columns), kTileResults / channels / columns});
-    plan_.kind = Kind::kRows;
-    plan_.vector = 1;
-    plan_.tile_rows = rows;
-    plan_.tile_columns = columns;
-    plan_.tile_span = span(columns);
-    plan_.blocks = ceil_div(result_rows(), rows) * ceil_div(results(kColumn), columns);
-    plan_.shared_bytes = rows * kRowEntryBytes + columns * kColumnEntryBytes +
-                         rows * plan_.tile_span * channels * sum_bytes;
-    return true;
-  }
-
-  void plan_gather() {
-    const bool shares =
-        axis(kColumn).dilation == 1 && results(kColumn) >= kStripResults &&
-        source_span(problem_, axis(kColumn), kStripResults) < kStripResults * taps(kColumn);
-    plan_.kind = shares ? Kind::kStrip : Kind::kGather;
-    const int64_t strips = ceil_div(results(kColumn), shares ? kStripResults : 1);
-    plan_.blocks = ceil_div(result_rows() * strips * vectors(), kThreads);
-  }
-
-  Plan& plan_;
-  const Problem& problem_;
 };
+
+bool plan_strips(Problem problem, Device device, Plan& plan) {
+  // Strips run down a lone pooled axis, if the channels alone keep a warp's accesses together.
+  if (problem.axes[kRow].size * problem.axes[kRow].windows == 1 &&
+      problem.axes[kChannel].size * size_of(problem.dtype) >= kLineBytes)
+    std::swap(problem.axes[kRow], problem.axes[kColumn]);
+  const int64_t packet = kPacketBytes / size_of(problem.dtype),
+                channels = problem.axes[kChannel].size;
+  const auto taps = [&](int d) { return most_taps(problem.axes[d], problem.backward); };
+  const Axis& row = problem.axes[kRow];
+  Strips& s = plan.strips;
+  s.column_taps = taps(kColumn);
+  const bool is_uniform =
+      std::all_of(problem.axes.begin(), problem.axes.end(), has_uniform_divisor);
+  s.weighs = problem.backward && !is_uniform;
+  // A packet of half precision leaves no registers to both roll and weigh.
+  s.rolls = !(s.weighs && packet > 4) && row.window == kRolledTaps && row.stride == 1 &&
+            s.column_taps == kRolledTaps;
+  const double results = problem.result_elements();
+  const double loads = results * taps(kDepth) * (s.rolls ? 1 : taps(kRow)) * taps(kColumn);
+  bool suits = problem.dtype != DType::kF64 && channels % packet == 0 &&
+               results / packet < kNarrowLimit &&
+               (results + problem.source_elements()) / problem.axes[kOuter].size < kNarrowLimit &&
+               loads <= kMostStripLoads * (results + problem.source_elements());
+  for (int d = kDepth; d <= kColumn; ++d)
+    suits &= has_spans(problem.axes[d], problem.backward) && taps(d) <= kMostUnrolledTaps;
+  if (!suits) return false;
+
+  s.rows = problem.results(row);
+  const int64_t longest =
+      std::clamp<int64_t>(results / packet / (2 * device.busy_blocks * kThreads), 1,
+                          kMostStripRows << (s.rolls || problem.backward));
+  s.strip_rows = ceil_div(s.rows, ceil_div<int64_t>(s.rows, longest)), s.items = 1;
+  for (int64_t d = kChannel, src = 1, dst = 1; d >= 0; --d) {
+    const Axis& axis = problem.axes[d];
+    const int64_t items = ceil_div(problem.results(axis), d == kChannel ? packet
+                                                          : d == kRow   ? s.strip_rows
+                                                                        : 1);
+    s.axes[d] = {FastDivisor(items), taps_of(axis, problem.backward), divisors_of(axis),
+                 int32_t(src), int32_t(dst)};
+    s.items *= items, src *= problem.sources(axis), dst *= problem.results(axis);
+  }
+  const double divisor = uniform_divisor(problem);
+  s.scale = {float(divisor), float(1 / divisor)};
+  s.divides = !problem.backward && !(is_uniform && (has_exact_reciprocal(divisor) || packet > 4));
+  plan.kernel = Kernel::kStrips, plan.grid = ceil_div(s.items, kThreads), plan.is_efficient = true;
+  return true;
+}
+
+void plan_any_rank(const Problem& problem, Plan& plan) {
+  if (problem.axes.size() > kMostAxes)
+    throw std::invalid_argument("too many axes for the CUDA kernels");
+  AnyRank& shape = plan.any_rank;
+  std::copy(problem.axes.begin(), problem.axes.end(), shape.axes);
+  shape.rank = problem.axes.size(), shape.backward = problem.backward;
+  shape.divisor = problem.divisor, shape.results = problem.result_elements();
+  const auto taps = [&](int d) { return most_taps(shape.axes[d], problem.backward); };
+  for (int d = 0; d < shape.rank; ++d)
+    shape.shared_axis = taps(d) >= taps(shape.shared_axis) ? d : shape.shared_axis;
+  for (shape.group = 1; shape.group < kThreads && shape.group * 8 <= taps(shape.shared_axis);)
+    shape.group *= 2;
+  plan.kernel = Kernel::kAnyRank;
+  plan.grid = std::min(ceil_div(shape.results, kThreads / shape.group), kNarrowLimit);
+  plan.shared_bytes = kThreads * sizeof(double);
+}
 
 }  // namespace
 
-Plan make_plan(Problem problem, bool aligned) {
-  merge_global_axes(problem);
+Plan make_plan(Problem problem, bool aligned, Device device) {
   std::vector<Axis>& axes = problem.axes;
-  if (axes.size() > kMostAxes) throw std::invalid_argument("too many axes for the CUDA kernels");
-  while (axes.size() <= kChannel) axes.insert(axes.begin() + 1, unpooled_axis(1));
-  const int vector = 16 / size_of(problem.dtype);
+  const auto is_plain = [](const Axis& axis) { return axis.mode == Mode::kPlain; };
+  if (is_byte(problem.dtype) || !std::all_of(axes.begin(), axes.end(), is_plain))
+    throw std::invalid_argument("the CUDA kernels take neither modes nor 8-bit buffers");
+  merge_global_axes(problem);
+  while (axes.size() < kRank) axes.insert(axes.begin() + 1, unpooled_axis(1));
 
+  device.busy_blocks =
+      std::clamp<int64_t>(problem.bytes() / kLeastBlockBytes, 1, device.busy_blocks);
   Plan plan{};
-  plan.problem = std::move(problem);
-  const Problem& p = plan.problem;
-  if (p.axes.size() > kChannel + 1) {
-    plan.kind = Kind::kAnyRank;
-    plan.width = Width::kExact;
-    plan.vector = 1;
-    plan.blocks = ceil_div(p.result_elements(), kThreads);
-  } else {
-    plan.vector = aligned && p.axes.back().size % vector == 0 ? vector : 1;
-    const int64_t chain = Planner(plan).choose();
-    const bool narrow = std::max(p.source_elements(), p.result_elements()) < kNarrowLimit &&
-                        std::all_of(p.axes.begin() + 1, p.axes.end() - 1, is_narrow);
-    const bool exact = chain > kLongestChain && p.dtype != DType::kF64;
-    plan.width = exact ? Width::kExact : narrow ? Width::kNarrow : Width::kWide;
+  plan.dtype = problem.dtype;
+  if (axes.size() == kRank && std::all_of(axes.begin(), axes.end(), is_narrow)) {
+    if (aligned && plan_strips(problem, device, plan)) return plan;
+    const bool doubles = problem.dtype == DType::kF64 || chain_of(problem) > kLongestChain;
+    Search search{device};
+    search.run(Layout(problem, aligned, doubles ? 8 : 4), kChannel);
+    if (const auto& layout = search.best) {
+      plan.kernel = doubles ? Kernel::kTileOfDoubles : Kernel::kTileOfFloats;
+      plan.tile = arguments_of(*layout);
+      plan.grid = layout->tiles(), plan.shared_bytes = layout->bytes();
+      const double elements = problem.source_elements() + problem.result_elements();
+      plan.is_efficient = search.least_cost <= kMostCost * std::max(elements, kFewElements);
+      return plan;
+    }
   }
-  plan.grid = std::min(plan.blocks, kMostBlocks);
+  plan_any_rank(problem, plan);
   return plan;
 }
 

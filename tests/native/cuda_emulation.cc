@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <tuple>
 #include <vector>
 
 namespace jaxpool::cuda {
@@ -14,14 +15,13 @@ Coordinate threadIdx, blockIdx, gridDim;
 
 namespace {
 
-enum class State { kReady, kAtBarrier, kAtShuffle, kDone };
+enum class State { kAtBarrier, kDone };
 
 struct Fiber {
   ucontext_t context;
   std::vector<char> stack = std::vector<char>(32 << 10);
   State state;
-  double offered, received;
-  int lane_mask;
+  std::vector<std::tuple<void*, const void*, size_t>> copies;
 };
 
 std::vector<Fiber> fibers;
@@ -64,18 +64,6 @@ bool all_are(const Fiber* first, size_t count, State state) {
   return std::all_of(first, first + count, [&](const Fiber& f) { return f.state == state; });
 }
 
-// Runs one warp until its threads are at a barrier or done, while the other warps stand still.
-void run_warp(unsigned first, bool reverse) {
-  for (Fiber* warp = &fibers[first];;) {
-    for (unsigned i = 0; i < 32; ++i) resume(first + (reverse ? 31 - i : i));
-    if (!all_are(warp, 32, State::kAtShuffle)) return;
-    for (int i = 0; i < 32; ++i) {
-      if (warp[i].lane_mask >= 32) fail("a shuffle leaves its warp");
-      warp[i].received = warp[i ^ warp[i].lane_mask].offered;
-    }
-  }
-}
-
 void run_block(unsigned threads, bool reverse) {
   for (Fiber& fiber : fibers) {
     getcontext(&fiber.context);
@@ -83,21 +71,25 @@ void run_block(unsigned threads, bool reverse) {
     makecontext(&fiber.context, start, 0);
   }
   do {
-    for (unsigned i = 0; i < threads; i += 32) run_warp(reverse ? threads - 32 - i : i, reverse);
+    for (unsigned i = 0; i < threads; ++i) resume(reverse ? threads - 1 - i : i);
   } while (all_are(fibers.data(), threads, State::kAtBarrier));
-  if (!all_are(fibers.data(), threads, State::kDone)) fail("threads miss a barrier or a shuffle");
+  if (!all_are(fibers.data(), threads, State::kDone)) fail("threads miss a barrier");
 }
 
 }  // namespace
 
 void __syncthreads() { suspend(State::kAtBarrier); }
 
-double exchange_in_warp(double value, int lane_mask) {
-  Fiber& fiber = fibers[threadIdx.x];
-  fiber.offered = value;
-  fiber.lane_mask = lane_mask;
-  suspend(State::kAtShuffle);
-  return fiber.received;
+void __pipeline_memcpy_async(void* to, const void* from, size_t bytes) {
+  if ((reinterpret_cast<uintptr_t>(to) | reinterpret_cast<uintptr_t>(from)) % bytes)
+    fail("a copy is not aligned");
+  std::memset(to, 0x7b, bytes);
+  fibers[threadIdx.x].copies.emplace_back(to, from, bytes);
+}
+
+void __pipeline_wait_prior(size_t) {
+  for (const auto& [to, from, bytes] : fibers[threadIdx.x].copies) std::memcpy(to, from, bytes);
+  fibers[threadIdx.x].copies.clear();
 }
 
 char* shared_memory() { return shared.data(); }

@@ -1,11 +1,12 @@
 // Just enough of CUDA's execution model to run the kernels' own source on the host.
 //
-// Each thread of a block is a fiber, which runs until it meets a barrier or a shuffle.
+// Each thread of a block is a fiber, which runs until it meets a barrier.
 #pragma once
 
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <functional>
@@ -23,14 +24,14 @@ struct Coordinate {
 extern Coordinate threadIdx, blockIdx, gridDim;
 
 void __syncthreads();
-double exchange_in_warp(double value, int lane_mask);
 char* shared_memory();
 
-template <class S>
-S __shfl_xor_sync(unsigned, S value, int lane_mask) {
-  return static_cast<S>(exchange_in_warp(value, lane_mask));
-}
-inline float __fdividef(float a, float b) { return a / b; }
+// A copy poisons its destination, and is made only when its thread waits for it.
+void __pipeline_memcpy_async(void* to, const void* from, size_t bytes);
+inline void __pipeline_commit() {}
+void __pipeline_wait_prior(size_t);
+
+using std::fabs, std::fma;
 
 // Runs `kernel` for every thread of the grid. A missing barrier shows in one order or the other.
 void emulate(unsigned grid, unsigned threads, int shared_bytes, bool reverse,

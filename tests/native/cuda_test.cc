@@ -1,20 +1,21 @@
-// Runs the CUDA kernels and their planner on the host: cuda_test COUNT
+// Checks the CUDA kernels and their planner on random geometries: cuda_test COUNT
+// It then fails unless all variants were reached, but not for a negative COUNT.
+// `cuda_test overrun` writes past a buffer, which shows whether a sanitizer would see that.
 
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <map>
+#include <numeric>
+#include <random>
 #include <string>
+#include <vector>
 
-#include "cuda_emulation.h"
+#include "cuda_run.h"
 #include "harness.h"
 
-// The kernels come last, since they need the emulation.
-#include "cuda/dispatch.cuh"
-
 using namespace jaxpool;
-using cuda::Kind;
-using cuda::Width;
+using cuda::Kernel;
 
 namespace {
 
@@ -24,31 +25,73 @@ void expect(bool condition, const char* what) {
   std::exit(1);
 }
 
-std::string variant(Kind kind, Width width, bool vectors, DType dtype) {
-  const char* kinds[] = {"gather", "strip", "rows", "reduce", "any_rank"};
-  const char* widths[] = {"narrow", "wide", "exact"};
+std::string kernel_name(Kernel kernel, DType dtype) {
+  const char* kernels[] = {"strips, ", "tile of floats, ", "tile of doubles, ", "any rank, "};
   const char* dtypes[] = {"f32", "f64", "bf16", "f16"};
-  return std::string(kinds[static_cast<int>(kind)]) + " " + widths[static_cast<int>(width)] +
-         (vectors ? " vectors " : " scalars ") + dtypes[static_cast<int>(dtype)];
+  return std::string(kernels[static_cast<int>(kernel)]) + dtypes[static_cast<int>(dtype)];
+}
+
+std::string pass_name(Kernel kernel, int kind, bool is_vector) {
+  const char* kinds[] = {"loop", "scan", "strided scan", "divide"};
+  const bool doubles = kernel == Kernel::kTileOfDoubles;
+  return (kind < cuda::kLoop && !doubles ? std::to_string(kind) + " taps"
+                                         : kinds[std::max(kind - cuda::kLoop, 0)]) +
+         (is_vector ? ", packets of " : ", single ") + (doubles ? "doubles" : "floats");
+}
+
+std::string strip_name(int taps, bool weighs) {
+  return (taps ? "strips of " + std::to_string(taps) + " taps" : "strips that roll") +
+         (weighs ? ", weighted" : "");
+}
+
+std::string transfer_name(const char* name, int levels, bool crosses) {
+  return name + (", levels: " + std::to_string(std::min(levels, 2))) +
+         (crosses && levels ? ", across runs" : "");
+}
+
+std::vector<std::string> variants_of(const cuda::Plan& plan) {
+  std::vector<std::string> names{kernel_name(plan.kernel, plan.dtype)};
+  if (plan.kernel == Kernel::kAnyRank)
+    return {names[0], plan.any_rank.group > 1 ? "groups" : "no groups"};
+  if (const cuda::Strips& s = plan.strips; plan.kernel == Kernel::kStrips)
+    return {names[0], strip_name(s.rolls ? 0 : s.column_taps, s.weighs),
+            s.divides ? "strips that divide" : "strips that multiply"};
+  const cuda::Tile& tile = plan.tile;
+  for (const cuda::Pass* pass = tile.passes; pass < tile.passes + tile.pass_count; ++pass) {
+    names.push_back(pass_name(plan.kernel, pass->kind, pass->is_vector));
+    if (pass->rotation) names.push_back("rotation");
+    if (pass->line_axes > 1) names.push_back("uneven lines");
+  }
+  names.push_back(transfer_name("load", tile.in.levels, tile.in.crosses_runs));
+  names.push_back(
+      transfer_name(tile.divides ? "divide" : "store", tile.out.levels, tile.out.crosses_runs));
+  return names;
 }
 
 std::map<std::string, int> all_variants() {
-  std::map<std::string, int> variants;
-  for (DType dtype : {DType::kF32, DType::kF64, DType::kBF16, DType::kF16}) {
-    variants[variant(Kind::kAnyRank, Width::kExact, false, dtype)];
-    for (Width width : {Width::kNarrow, Width::kWide, Width::kExact}) {
-      if (width == Width::kExact && dtype == DType::kF64) continue;  // the same as kWide
-      variants[variant(Kind::kRows, width, false, dtype)];
-      for (Kind kind : {Kind::kGather, Kind::kStrip, Kind::kReduce}) {
-        for (bool vectors : {false, true}) variants[variant(kind, width, vectors, dtype)];
-      }
+  std::map<std::string, int> variants{
+      {"strips that divide", 0}, {"strips that multiply", 0}, {"groups", 0}, {"no groups", 0},
+      {"rotation", 0},           {"uneven lines", 0}};
+  for (Kernel kernel :
+       {Kernel::kStrips, Kernel::kTileOfFloats, Kernel::kTileOfDoubles, Kernel::kAnyRank}) {
+    for (DType dtype : {DType::kF32, DType::kF64, DType::kBF16, DType::kF16}) {
+      if (dtype != DType::kF64 || kernel > Kernel::kTileOfFloats)
+        variants[kernel_name(kernel, dtype)];
+    }
+    for (int kind = 1; kind <= cuda::kDivide; ++kind)
+      variants[pass_name(kernel, kind, false)], variants[pass_name(kernel, kind, true)];
+  }
+  for (const bool flag : {false, true}) {
+    for (int taps = 0; taps <= cuda::kMostUnrolledTaps; ++taps) variants[strip_name(taps, flag)];
+    for (const char* name : {"load", "store", "divide"}) {
+      for (int levels : {0, 1, 2}) variants[transfer_name(name, levels, flag)];
     }
   }
   return variants;
 }
 
 void expect_within_limits(const cuda::Plan& plan) {
-  expect(plan.grid >= 1 && plan.grid <= INT32_MAX && plan.grid <= plan.blocks, "a valid grid");
+  expect(plan.grid >= 1 && plan.grid <= INT32_MAX, "a valid grid");
   expect(plan.shared_bytes <= 48 << 10, "at most 48 KiB of shared memory");
 }
 
@@ -81,66 +124,127 @@ void check_huge_plans() {
   constexpr int64_t kG = int64_t{1} << 30;
   for (bool backward : {false, true}) {
     for (int64_t channels : {1, 3, 64}) {
-      const auto width = [&](int64_t elements) {
-        return plan_for(signal(DType::kBF16, 4, elements / 4 / channels, channels, 2, 2), backward)
-            .width;
-      };
-      expect(width(2 * kG - (1 << 20)) == Width::kNarrow, "32-bit indices below 2^31 elements");
-      expect(width(2 * kG + 1024) == Width::kWide, "64-bit indices above 2^31 elements");
+      const cuda::Plan plan =
+          plan_for(signal(DType::kBF16, 64, kG / channels, channels, 2, 2), backward);
+      expect(plan.is_efficient, "tiles for 2^36 elements");
     }
   }
-  const cuda::Plan vast = plan_for(signal(DType::kF32, 1024, kG, 16, 3, 1));
-  expect(vast.blocks > INT32_MAX && vast.grid == INT32_MAX, "the largest grid for more blocks");
-  const cuda::Plan global = plan_for(signal(DType::kF32, 3, kG, 1, kG, 1));
-  expect(global.kind == Kind::kReduce && global.width == Width::kExact, "an exact reduction");
+  expect(plan_for(signal(DType::kF32, 4096, kG, 16, 3, 1)).kernel == Kernel::kAnyRank,
+         "no tiles where a grid cannot number them");
+  expect(plan_for(signal(DType::kF32, 3, kG, 1, kG, 1)).any_rank.group == cuda::kThreads,
+         "a block for each vast window");
   Call adaptive = signal(DType::kF32, 1, 100000, 1, 1, 1);
   adaptive.window = {0}, adaptive.result_shape[1] = 70001;
-  expect(plan_for(adaptive).width == Width::kWide, "64-bit indices if size * windows needs them");
+  expect(plan_for(adaptive).kernel == Kernel::kAnyRank,
+         "64-bit indices if size * windows needs them");
+}
+
+// Whole numbers have exact sums, so each mean must be the correctly rounded one.
+template <class T>
+void check_one_division(DType dtype) {
+  for (int64_t window = 1; window <= 200; window += 1 + window / 30 * 2) {
+    Call call = signal(dtype, 1, 1000, 1, window, 1);
+    const int64_t low = call.pad_low[0] = window % 2 ? window - 1 : 0;
+    call.result_shape[1] += low, call.count_include_pad = false;
+    std::vector<T> cells(1000), means(call.result_shape[1]);
+    for (size_t i = 0; i < cells.size(); ++i) cells[i] = i * i * window % 251;
+    test::run_cuda(cuda::make_plan(make_problem(call), true), cells.data(),
+                   cells.size() * sizeof(T), means.data(), means.size() * sizeof(T), 0);
+    for (int64_t i = 0; i < call.result_shape[1]; ++i) {
+      const auto begin = cells.begin() + std::max<int64_t>(i - low, 0),
+                 end = cells.begin() + i - low + window;
+      expect(means[i] == std::accumulate(begin, end, T{}) / T(end - begin), "one exact division");
+    }
+  }
+}
+
+// Short windows on images and volumes, which random calls seldom are.
+Call image(int seed) {
+  std::mt19937_64 bits(seed);
+  const auto among = [&](std::vector<int64_t> choices) { return choices[bits() % choices.size()]; };
+  const int64_t rank = among({2, 2, 3}), k = among({2, 3, 3, 4, 5}), stride = among({1, 1, 2}),
+                pad = among({0, k / 2});
+  Call call{static_cast<DType>(bits() % 4),
+            bits() % 2 == 0,
+            {among({1, 2})},
+            {},
+            {},
+            {},
+            {},
+            {},
+            {},
+            {},
+            bits() % 2 == 0,
+            0};
+  call.result_shape = call.operand_shape;
+  for (int64_t d = 1; d <= rank; ++d) {
+    const int64_t size = k + bits() % (rank == 2 ? 20 : 6);
+    call.operand_shape.push_back(size),
+        call.result_shape.push_back((size + 2 * pad - k) / stride + 1);
+    call.axes.push_back(d), call.window.push_back(k), call.stride.push_back(stride);
+    call.dilation.push_back(1), call.pad_low.push_back(pad), call.pad_high.push_back(pad);
+  }
+  call.operand_shape.push_back(among({3, 8, 8, 16, 24, 41})),
+      call.result_shape.push_back(call.operand_shape.back());
+  if (call.backward) call.operand_shape.swap(call.result_shape);
+  return call;
+}
+
+void overrun() {
+  const Problem problem = make_problem(signal(DType::kF32, 1, 1024, 1, 2, 2));
+  std::vector<float> cells(1024), means(512 - 4);
+  test::run_cuda(cuda::make_plan(problem, true), cells.data(), 4 * cells.size(), means.data(),
+                 4 * means.size(), 0);
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
+  if (argc > 1 && argv[1] == std::string("overrun")) return overrun(), 0;
   check_huge_plans();
+  check_one_division<float>(DType::kF32), check_one_division<double>(DType::kF64);
   std::map<std::string, int> reached = all_variants();
   int checks = 0;
-  // Arrays that need 64-bit indices or the largest grid are out of reach, so `widen` and `fold`
-  // impose those on the plans of small ones.
-  const auto check = [&](const Call& call, int offset, bool widen, bool fold) {
+  const auto check = [&](const Call& call, int offset, cuda::Device device) {
     const auto pool = [&](const Problem& problem, const void* operand, void* result,
                           test::Weights) {
-      cuda::Plan plan = cuda::make_plan(problem, offset == 0);
+      const int size = size_of(problem.dtype);
+      cuda::Plan plan = cuda::make_plan(problem, offset * size % cuda::kPacketBytes == 0, device);
       expect_within_limits(plan);
-      if (widen && plan.width == Width::kNarrow) plan.width = Width::kWide;
-      if (fold) plan.grid = std::min<int64_t>(plan.grid, 2);
-      ++reached.at(variant(plan.kind, plan.width, plan.vector > 1, problem.dtype));
-      cuda::dispatch(plan, operand, result, [&](auto kernel, auto shape, auto* src, auto* dst) {
-        cuda::emulate(plan.grid, cuda::kThreads, plan.shared_bytes, checks / 3 % 2,
-                      [&] { kernel(shape, src, dst); });
-      });
+      // As if the largest grid were too small.
+      if (plan.kernel == Kernel::kAnyRank) plan.grid = std::min<int64_t>(plan.grid, 3);
+      for (const std::string& name : variants_of(plan)) ++reached.at(name);
+      test::run_cuda(plan, operand, problem.source_elements() * size, result,
+                     problem.result_elements() * size, offset * size);
     };
-    test::check(call, pool, offset);
+    test::check(call, pool);
     ++checks;
   };
 
-  for (DType dtype : {DType::kF32, DType::kF64, DType::kBF16, DType::kF16}) {
+  // Windows too long for float32.
+  for (DType dtype : {DType::kF32, DType::kBF16, DType::kF16}) {
     for (int offset : {0, 1}) {
-      for (bool widen : {false, true}) {
-        check(signal(dtype, 2, 20, 32, 2, 2), offset, widen, false);
-        check(signal(dtype, 2, 20, 32, 3, 1), offset, widen, false);
-        check(signal(dtype, 2, 100, 32, 50, 50), offset, widen, false);
-      }
-      // Windows too long for float32.
-      check(signal(dtype, 1, 180, 32, 150, 1), offset, false, false);
-      check(signal(dtype, 1, 330, 32, 150, 1, 2), offset, false, false);
-      check(signal(dtype, 1, 300, 2, 150, 1), offset, false, false);
-      check(signal(dtype, 1, 40000, 8, 40000, 1), offset, false, false);
+      check(signal(dtype, 1, 400, 8, 150, 1), offset, {});
+      check(signal(dtype, 1, 400, 8, 150, 3), offset, {});
+      check(signal(dtype, 1, 1900, 1, 900, 900), offset, {});
     }
   }
-  const int count = argc > 1 ? std::atoi(argv[1]) : 1000;
-  for (int seed = 0; seed < count; ++seed) {
-    check(test::random_call(seed, 1, seed % 16 ? 5000 : 60000), seed % 5 == 0, seed % 3 == 0,
-          seed % 4 == 1);
+  for (int64_t window = 2; window <= cuda::kMostUnrolledTaps; ++window) {
+    Call call = signal(DType::kF32, 2, 30, 8, window, 1);
+    call.pad_low[0] = 1, ++call.result_shape[1], call.count_include_pad = false;
+    check(call, 0, {});
+    call.backward = true, call.operand_shape.swap(call.result_shape);
+    check(call, 0, {});
   }
+  const int count = argc > 1 ? std::atoi(argv[1]) : 1000;
+  for (int seed = 0; seed < std::abs(count); ++seed) {
+    const Call call =
+        seed % 4 == 1 ? image(seed) : test::random_call(seed, 1, seed % 16 ? 5000 : 60000);
+    cuda::Device device;
+    if (seed % 11) device.busy_blocks = 1;
+    if (seed % 3 == 0 && seed % 16) device.shared_bytes = seed % 4 == 1 ? 4096 : 2048;
+    check(call, seed % 5 == 0 ? 1 + seed % 7 : 0, device);
+  }
+  if (count < 0) reached.clear();
   return test::report(reached, checks);
 }

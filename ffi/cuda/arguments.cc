@@ -1,0 +1,212 @@
+#include "cuda/arguments.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "cuda/axes.h"
+
+namespace jaxpool::cuda {
+namespace {
+
+constexpr int64_t kWarp = 32, kBankBytes = 128;  // of all the banks together
+constexpr double kTurnCost = 3;                  // instructions that a turn of the banks is worth
+
+using Count = FastDivisor;
+
+BasicAxis<int32_t, FastDivisor> narrowed(const Axis& a) {
+  return {Count(a.size),       Count(a.windows),       int32_t(a.window),
+          Count(a.stride),     Count(a.dilation),      int32_t(a.pad_low),
+          int32_t(a.data_end), int32_t(a.count_begin), int32_t(a.count_end),
+          Count(a.common),     Count(a.window_step),   int32_t(a.inverse),
+          a.averaged};
+}
+
+// Warps that work. A round of items also costs time in those that wait for them.
+double warps_for(int64_t items) { return ceil_div(items, kWarp) + ceil_div(items, kThreads); }
+
+Transfer transfer_of(const Layout& layout, const Tile& tile, size_t index) {
+  const Box& box = layout.boxes()[index];
+  const int64_t packet = kPacketBytes / size_of(layout.problem().dtype);
+  Transfer t{};
+  t.buffer = layout.offset(index), t.axis = box.run_axis, t.pitch = box.pitches[t.axis];
+  t.items = t.packets = Count(
+      ceil_div(box.extents[t.axis] * t.pitch + (box.starts_packets ? 0 : packet - 1), packet));
+  for (int d = t.axis; d-- > 0;) {
+    if (box.extents[d] == 1) continue;
+    t.level[t.levels++] = {Count(box.extents[d]), d, int32_t(box.pitches[d]),
+                           index ? tile.axes[d].dst_pitch : tile.axes[d].src_pitch};
+    t.items *= box.extents[d];
+  }
+
+  constexpr double kTripCost = 12;
+  int64_t threads = t.packets;
+  double least = INFINITY;
+  for (int crosses = 0; crosses <= (t.levels > 0); ++crosses) {
+    // Across runs, each step must keep a thread's place within its packet.
+    const int64_t all = crosses ? t.level[0].extent : t.packets;
+    const int64_t unit = crosses    ? packet / std::gcd(t.level[0].pitch, packet)
+                         : t.levels ? kBankBytes / kPacketBytes
+                                    : kWarp;
+    for (int64_t some = unit; some < all + unit; some += unit) {
+      const double cost = warps_for(t.items / all * std::min(some, all)) *
+                          (kItemCost + ceil_div(all, some) * kTripCost *
+                                           (crosses && !box.starts_packets ? 2.5 : 1));
+      if (cost < least) least = cost, threads = std::min(some, all), t.crosses_runs = crosses;
+    }
+  }
+  Count& count = t.crosses_runs ? t.level[0].extent : t.packets;
+  t.items = t.items / count * threads, count = Count(threads);
+  t.step = t.crosses_runs ? threads : threads * packet;
+  t.shared_step = t.crosses_runs ? threads * t.level[0].shared_pitch : t.step;
+  t.array_step = t.crosses_runs ? threads * t.level[0].pitch : t.step;
+  return t;
+}
+
+// How many turns the first threads take to reach their banks, if results lie `apart` in the buffer.
+double turns_of(const Pass& pass, double apart, int32_t Pass::Index::* pitch) {
+  const int64_t size = pass.lanes.*pitch, together = kBankBytes / size;
+  std::vector<int64_t> words;
+  for (int64_t i = 0; i < std::min<int64_t>(pass.items, together); ++i) {
+    const int64_t lanes = pass.lanes.count, along = pass.along.count;
+    words.push_back(i % lanes + (int64_t(i / lanes % along * apart) * (pass.along.*pitch) +
+                                 i / lanes / along * (pass.lines[0].*pitch)) /
+                                    size);
+  }
+  std::sort(words.begin(), words.end());
+  words.erase(std::unique(words.begin(), words.end()), words.end());
+  int64_t turns[kWarp] = {};
+  for (int64_t word : words) ++turns[word % together];
+  return *std::max_element(turns, turns + kWarp) * kWarp / together;
+}
+
+// Each item repeats along the lanes or the lines, so that it works out its taps only once.
+Pass with_trips(const Pass& whole, bool along_lanes, int64_t threads) {
+  Pass pass = whole;
+  Pass::Index& index = along_lanes ? pass.lanes : pass.lines[0];
+  const int64_t all = index.count;
+  pass.items = pass.items / all * threads, pass.trips = ceil_div(all, threads);
+  pass.src_step = threads * index.src_pitch, pass.dst_step = threads * index.dst_pitch;
+  pass.table_step = threads * index.table_pitch;
+  pass.short_lane = pass.short_line = INT32_MAX;
+  (along_lanes ? pass.short_lane : pass.short_line) = all - (pass.trips - 1) * threads;
+  index.count = Count(threads);
+  return pass;
+}
+
+Pass best_trips(const Pass& whole, int64_t taps, double apart) {
+  Pass best = with_trips(whole, true, whole.lanes.count);
+  double least = INFINITY;
+  for (const bool along_lanes : {true, false}) {
+    const int64_t all = along_lanes ? whole.lanes.count : whole.lines[0].count;
+    for (int64_t threads = 1; threads <= all && (along_lanes || all > 1);
+         threads += 1 + threads / kWarp * 7) {
+      const Pass pass = with_trips(whole, along_lanes, threads);
+      const double turns = taps * turns_of(pass, apart, &Pass::Index::src_pitch) +
+                           turns_of(pass, 1, &Pass::Index::dst_pitch);
+      const double trip = 4 + taps * (2 + pass.lanes.src_pitch / 4) + kTurnCost * turns;
+      const double cost = warps_for(pass.items) * (kItemCost + pass.trips * trip);
+      if (cost < least) least = cost, best = pass;
+    }
+  }
+  return best;
+}
+
+// From one box to the next, or within one if it divides.
+Pass pass_of(const Layout& layout, size_t from, size_t to) {
+  const Problem& problem = layout.problem();
+  const Box &src = layout.boxes()[from], &dst = layout.boxes()[to];
+  const int32_t size = layout.sum_bytes(), d = from == to ? kColumn : src.axis;
+  const Axis& axis = problem.axes[d];
+  Pass pass{};
+  pass.kind = from == to ? kDivide : kind_of(problem, d), pass.axis = d,
+  pass.is_vector = layout.is_vector(d);
+  pass.src = layout.offset(from), pass.src_is_result = src.is_of_cells == problem.backward;
+  pass.dst = layout.offset(to), pass.dst_is_result = dst.is_of_cells == problem.backward;
+
+  const int32_t lane_bytes = pass.is_vector ? kPacketBytes : size;
+  pass.lanes = {Count((d == kColumn ? src.extents[kChannel] : src.pitches[d]) * size / lane_bytes),
+                lane_bytes, lane_bytes, 0};
+  const bool scans = pass.kind == kScan || pass.kind == kStridedScan;
+  const int64_t group = scans ? ceil_div(axis.window, problem.backward ? 1 : axis.stride) : 1;
+  const auto index_of = [&](int e, int64_t count, int64_t lines) {
+    return Pass::Index{Count(count), int32_t(src.pitches[e] * size), int32_t(dst.pitches[e] * size),
+                       int32_t(lines * size)};
+  };
+  pass.along = index_of(d, ceil_div(dst.extents[d], group), 0);
+  for (Pass::Index& lines : pass.lines) lines = {Count(1), 0, 0, 0};
+  for (int64_t e = d - 1, lines = 1; e >= 0; lines *= dst.extents[e--]) {
+    const Pass::Index next = index_of(e, dst.extents[e], lines);
+    Pass::Index& last = pass.lines[std::max(pass.line_axes - 1, 0)];
+    if (next.src_pitch == last.src_pitch * last.count &&
+        next.dst_pitch == last.dst_pitch * last.count) {
+      last.count = Count(last.count * next.count);
+    } else if (next.count > 1) {
+      pass.lines[pass.line_axes++] = next;
+    }
+  }
+
+  const int64_t taps = from == to ? 2 : most_taps(axis, problem.backward);
+  pass.tap_pitch = taps > 1 && from != to ? (problem.backward ? axis.window_step : axis.dilation) *
+                                                pass.along.src_pitch
+                                          : 0;
+  pass.taps = taps_of(axis, problem.backward);
+  const double apart =
+      from == to || dst.extents[d] == 1 ? 1 : double(pass.taps.pitch) / pass.taps.divisor.value;
+  const int64_t between = dst.extents[d] > 1 ? apart : src.pitches[d - 1];
+  if (pass.kind == kLoop && pass.lanes.count == 1 && between % 2 == 0) {
+    while (2 * pass.rotation + 1 < std::min(taps, kWarp)) pass.rotation += pass.rotation + 1;
+  }
+  pass.items = pass.lanes.count * pass.along.count;
+  for (const Pass::Index& lines : pass.lines) pass.items *= lines.count;
+  return scans ? with_trips(pass, true, pass.lanes.count) : best_trips(pass, taps, apart);
+}
+
+}  // namespace
+
+Tile arguments_of(const Layout& layout) {
+  const Problem& problem = layout.problem();
+  Tile tile{};
+  tile.backward = problem.backward;
+  for (int64_t d = kChannel, tiles = 1, src = 1, dst = 1; d >= 0; --d) {
+    const Axis& axis = problem.axes[d];
+    const int32_t sources = problem.sources(axis), results = problem.results(axis);
+    tile.axes[d] = {narrowed(axis),
+                    Count(tiles),
+                    Count(ceil_div<int64_t>(results, layout.results()[d])),
+                    sources,
+                    results,
+                    int32_t(layout.sources()[d]),
+                    int32_t(layout.results()[d]),
+                    src,
+                    dst,
+                    has_spans(axis, problem.backward),
+                    divisors_of(axis)};
+    tiles *= tile.axes[d].tiles, src *= sources, dst *= results;
+  }
+
+  const std::vector<Box>& boxes = layout.boxes();
+  const size_t first = boxes[0].element_bytes != layout.sum_bytes(), last = boxes.size() - 1;
+  tile.in = transfer_of(layout, tile, 0), tile.out = transfer_of(layout, tile, last);
+  tile.widened = layout.offset(first);
+  tile.widened_packets =
+      ceil_div<int64_t>(boxes[0].elements * boxes[0].element_bytes, kPacketBytes) + 1;
+
+  const size_t windows = problem.backward ? first : last;
+  tile.table = sizeof(Placement), tile.table_size = layout.table_size();
+  tile.table_rows = Count(boxes[windows].extents[kRow]),
+  tile.table_depth = Count(boxes[windows].extents[kDepth]);
+  for (size_t b = first; b <= last; ++b) {
+    if (b == windows && !layout.is_uniform())
+      tile.passes[tile.pass_count++] = pass_of(layout, b, b);
+    if (b < last) tile.passes[tile.pass_count++] = pass_of(layout, b, b + 1);
+  }
+
+  const double divisor = uniform_divisor(problem),
+               reciprocal = layout.is_uniform() ? 1 / divisor : 1;
+  tile.of_floats = {float(divisor), float(reciprocal)}, tile.of_doubles = {divisor, reciprocal};
+  tile.divides = !problem.backward && layout.is_uniform() && !has_exact_reciprocal(divisor);
+  return tile;
+}
+
+}  // namespace jaxpool::cuda

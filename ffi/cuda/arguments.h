@@ -1,0 +1,10 @@
+// Writes a layout out as the tile kernel's arguments, and shares each pass among the threads.
+#pragma once
+
+#include "cuda/layout.h"
+
+namespace jaxpool::cuda {
+
+Tile arguments_of(const Layout& layout);
+
+}  // namespace jaxpool::cuda

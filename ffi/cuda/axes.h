@@ -1,0 +1,50 @@
+// A problem's axes in the forms that the kernels take.
+#pragma once
+
+#include <cmath>
+#include <cstdlib>
+
+#include "cuda/spans.h"
+#include "problem.h"
+
+namespace jaxpool::cuda {
+
+constexpr int64_t kNarrowLimit = (int64_t{1} << 31) - (1 << 16);  // leaves room for a last block
+
+// Whether every intermediate value of the axis's arithmetic fits 32 bits.
+inline bool is_narrow(const Axis& axis) {
+  if (axis.adaptive()) return (axis.size + 1) * (axis.windows + 1) < kNarrowLimit;
+  const int64_t reach = axis.size + 2 * std::abs(axis.pad_low) +
+                        std::abs(axis.count_end - axis.size) + 2 * axis.extent() + 2 * axis.stride;
+  return reach < kNarrowLimit && axis.window_step * axis.window_step < kNarrowLimit;
+}
+
+inline bool has_spans(const Axis& axis, bool backward) {
+  return axis.dilation == 1 && !(backward && axis.data_end < axis.size);
+}
+
+inline Spans taps_of(const Axis& axis, bool backward) {
+  const int32_t k = axis.window, stride = axis.stride, pad = axis.pad_low;
+  const int32_t from = backward ? axis.windows : axis.size,
+                to = backward ? axis.size : axis.windows;
+  if (axis.adaptive()) return {from, 0, from + to - 1, from, FastDivisor(to)};
+  if (backward) return {1, pad - k + stride, pad + stride, from, FastDivisor(stride)};
+  return {stride, -pad, k - pad, int32_t(axis.data_end), FastDivisor(1)};
+}
+
+// A divisor that all windows share counts as 1 here.
+inline Spans divisors_of(const Axis& axis) {
+  if (has_uniform_divisor(axis)) return {0, 0, 1, 1, FastDivisor(1)};
+  Spans spans = taps_of(axis, false);
+  if (axis.adaptive()) return spans;
+  spans.low -= axis.count_begin, spans.high -= axis.count_begin;
+  spans.limit = axis.count_end - axis.count_begin;
+  return spans;
+}
+
+inline bool has_exact_reciprocal(double divisor) {
+  int exponent;
+  return std::abs(std::frexp(divisor, &exponent)) == 0.5;
+}
+
+}  // namespace jaxpool::cuda

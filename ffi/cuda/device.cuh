@@ -1,0 +1,114 @@
+// What all device code shares.
+#pragma once
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#ifdef __CUDACC__
+#include <cuda_pipeline_primitives.h>
+#endif
+
+#include <cstring>
+#include <type_traits>
+
+#include "cuda/spans.h"
+
+namespace jaxpool::cuda {
+
+// Returns n % d and leaves n / d in n.
+template <class Index, class D>
+__device__ inline Index split_off(Index& n, D d) {
+  const Index quotient = n / d, rest = n - quotient * d;
+  n = quotient;
+  return rest;
+}
+
+// Half precision converts by way of float, and rounds to nearest even.
+template <class To, class From>
+__device__ inline To convert(From value) {
+  if constexpr (sizeof(From) == 2 || sizeof(To) == 2) {
+    return To(static_cast<float>(value));
+  } else {
+    return static_cast<To>(value);
+  }
+}
+
+// V neighbouring elements, moved in as few accesses as can be.
+template <class T, int V>
+struct alignas(V * sizeof(T) < kPacketBytes ? V * sizeof(T) : kPacketBytes) Packet {
+  T lane[V];
+
+  __device__ Packet& operator+=(const Packet& other) {
+#pragma unroll
+    for (int v = 0; v < V; ++v) lane[v] += other.lane[v];
+    return *this;
+  }
+};
+
+// The compiler would split a structure's accesses, but keeps those of its own vectors whole.
+template <class P>
+__device__ inline P load(const void* from) {
+  using Word = std::conditional_t<sizeof(P) < kPacketBytes, P, uint4>;
+  Word words[sizeof(P) / sizeof(Word)];
+#pragma unroll
+  for (size_t i = 0; i < sizeof(P) / sizeof(Word); ++i)
+    words[i] = static_cast<const Word*>(from)[i];
+  P packet;
+  memcpy(static_cast<void*>(&packet), words, sizeof packet);
+  return packet;
+}
+
+template <class P>
+__device__ inline void store(void* to, const P& packet) {
+  using Word = std::conditional_t<sizeof(P) < kPacketBytes, P, uint4>;
+  Word words[sizeof(P) / sizeof(Word)];
+  memcpy(static_cast<void*>(words), &packet, sizeof packet);
+#pragma unroll
+  for (size_t i = 0; i < sizeof(P) / sizeof(Word); ++i) static_cast<Word*>(to)[i] = words[i];
+}
+
+template <int N>
+struct Constant {
+  static constexpr int value = N;
+};
+
+// Calls f with `taps` as a constant.
+template <int K = 1, class F>
+__device__ inline void with_taps(int taps, F f) {
+  if constexpr (K < kMostUnrolledTaps) {
+    if (taps > K) return with_taps<K + 1>(taps, f);
+  }
+  f(Constant<K>{});
+}
+
+// Within a unit in the last place, of a number in the normal range.
+__device__ inline float reciprocal_of(float x) {
+#ifdef __CUDA_ARCH__
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+#else
+  return std::nextafter(1 / x, 0.0f);
+#endif
+}
+
+// A division is a subroutine on the GPU. One correction of the product rounds as it would.
+template <class S>
+__device__ inline S quotient(S sum, S divisor, S reciprocal) {
+  const S guess = sum * reciprocal;
+  return fabs(guess) < S(INFINITY) ? fma(fma(-guess, divisor, sum), reciprocal, guess) : guess;
+}
+
+// The block's dynamic shared memory.
+#ifdef __CUDACC__
+__device__ inline char* shared_memory() {
+  extern __shared__ __align__(kPacketBytes) char memory[];
+  return memory;
+}
+#endif
+
+template <class T>
+__device__ inline T* shared(int bytes) {
+  return reinterpret_cast<T*>(shared_memory() + bytes);
+}
+
+}  // namespace jaxpool::cuda

@@ -1,0 +1,14 @@
+// The XLA FFI handlers for CUDA.
+#pragma once
+
+#include "xla/ffi/api/ffi.h"
+
+XLA_FFI_DECLARE_HANDLER_SYMBOL(JaxpoolCudaForward);
+XLA_FFI_DECLARE_HANDLER_SYMBOL(JaxpoolCudaBackward);
+
+// XLA runs this for each call before it executes any part of the program.
+XLA_FFI_DECLARE_HANDLER_SYMBOL(JaxpoolCudaInitialize);
+
+namespace jaxpool::cuda {
+xla::ffi::Error initialize();
+}

@@ -1,0 +1,203 @@
+// The passes over a tile in shared memory. They also work on the gaps between its runs, and on the
+// lines that a tile at the array's end lacks, but nothing from there is ever stored.
+#pragma once
+
+#include "cuda/transfer.cuh"
+
+namespace jaxpool::cuda {
+
+// Where an item starts in the buffers and in the table, but for its place along the axis.
+struct Item {
+  int along;
+  const char* src;
+  char* dst;
+  const char* line;
+  int trips;
+};
+
+template <class P, int K>
+__device__ inline void sum_few(const Pass& pass, Item item) {
+  const auto& place = placement().axes[pass.axis];
+  if (item.along >= place.results) return;
+  const Taps<int> taps = pass.taps(place.first_result + item.along);
+  const char* const first =
+      item.src + (taps.count > 0 ? taps.first - place.first_source : 0) * pass.along.src_pitch;
+  const char* src[K];
+  int step[K];
+  char* dst = item.dst + item.along * pass.along.dst_pitch;
+#pragma unroll
+  for (int t = 0; t < K; ++t) {
+    src[t] = t < taps.count ? first + t * pass.along.src_pitch : placement().zeros;
+    step[t] = t < taps.count ? pass.src_step : 0;
+  }
+  const int dst_step = pass.dst_step;
+#pragma unroll 1
+  for (const char* const end = dst + item.trips * dst_step; dst != end; dst += dst_step) {
+    P sum = load<P>(src[0]);
+#pragma unroll
+    for (int t = 0; t < K; src[t] += step[t], ++t) {
+      if (t) sum += load<P>(src[t]);
+    }
+    store(dst, sum);
+  }
+}
+
+// Threads whose windows would share a bank start at different taps, and wrap around.
+template <class P>
+__device__ inline void sum_many(const Tile& tile, const Pass& pass, Item item) {
+  const auto& place = placement().axes[pass.axis];
+  if (item.along >= place.results) return;
+  const auto& axis = tile.axes[pass.axis].axis;
+  const int result = place.first_result + item.along;
+  Taps<int> taps = tile.axes[pass.axis].has_spans ? pass.taps(result)
+                   : tile.backward                ? axis.windows_of(result)
+                                                  : axis.cells_of(result);
+  taps = taps.count > 0 ? Taps<int>{taps.first - place.first_source, taps.count} : Taps<int>{};
+  const int start = static_cast<int>(threadIdx.x & pass.rotation);
+  const char* src = item.src + taps.first * pass.along.src_pitch;
+  char* dst = item.dst + item.along * pass.along.dst_pitch;
+#pragma unroll 1
+  for (int trip = 0; trip < item.trips; ++trip, src += pass.src_step, dst += pass.dst_step) {
+    const char* const end = src + taps.count * pass.tap_pitch;
+    const char* tap = src + (start < taps.count ? start : 0) * pass.tap_pitch;
+    int left = taps.count;
+    const auto next = [&] {
+      const P cell = load<P>(tap);
+      tap = tap + pass.tap_pitch == end ? src : tap + pass.tap_pitch;
+      return cell;
+    };
+    P sum{};
+#pragma unroll 1
+    for (; left >= 4; left -= 4) {  // which also shortens the chain of roundings
+      P a = next(), b = next(), c = next(), d = next();
+      sum += (a += b) += (c += d);
+    }
+#pragma unroll 1
+    for (; left > 0; --left) sum += next();
+    store(dst, sum);
+  }
+}
+
+// Windows that all hold one pivot are each a sum down from it plus a sum up from it, so nothing is
+// subtracted. Positions count cells. The windows lie a stride apart among them, whether they are
+// the results or the sources.
+template <class P, bool kStrided>
+__device__ inline void scan(const Tile& tile, const Pass& pass, Item item) {
+  const auto& place = placement().axes[pass.axis];
+  const auto& axis = tile.axes[pass.axis].axis;
+  const int k = axis.window, stride = kStrided ? int{axis.stride} : 1;
+  const bool backward = tile.backward;
+  const int origin = backward
+                         ? place.first_result + axis.pad_low - k + 1 - place.first_source * stride
+                         : place.first_result * stride - axis.pad_low - place.first_source;
+  const int uncropped = axis.data_end - place.first_source;
+  const unsigned sources = backward || place.sources < uncropped ? place.sources
+                           : uncropped > 0                       ? uncropped
+                                                                 : 0;
+  const int results = place.results;
+  const int group = kStrided && !backward ? ((k - 1) / axis.stride + 1) * stride : k;
+  const int first = item.along * group;
+
+  // The index at a position, or one that is out of range.
+  const auto index = [&](int position, bool is_window) -> unsigned {
+    if (!kStrided || !is_window) return position;
+    return position >= 0 && position % axis.stride == 0 ? position / axis.stride : -1;
+  };
+  const int src_pitch = pass.along.src_pitch, dst_pitch = pass.along.dst_pitch;
+  const int positions = backward ? results : (results - 1) * stride + 1;
+  if (first >= positions) return;
+  P sum{};
+  const auto add = [&](int position) {
+    const unsigned i = index(origin + position, backward);
+    if (i < sources) sum += load<P>(item.src + static_cast<int>(i) * src_pitch);
+  };
+  const int end = first + k < positions ? first + k : positions;
+#pragma unroll 1
+  for (int position = first + k - 1; position >= end; --position) add(position);
+#pragma unroll 4
+  for (int position = end - 1; position >= first; --position) {
+    add(position);
+    const int i = index(position, !backward);
+    if (!kStrided || i >= 0) store(item.dst + i * dst_pitch, sum);
+  }
+  sum = {};
+#pragma unroll 4
+  for (int position = first + 1; position < end; ++position) {
+    add(position + k - 1);
+    const int i = index(position, !backward);
+    if (!kStrided || i >= 0)
+      store(item.dst + i * dst_pitch, load<P>(item.dst + i * dst_pitch) += sum);
+  }
+}
+
+// An axis's factor of the divisor of the tile's window i, unless all windows share it.
+__device__ inline int divisor_of(const Tile& tile, int d, int i) {
+  const auto& place = placement().axes[d];
+  if (i >= (tile.backward ? place.sources : place.results)) return 1;
+  i += tile.backward ? place.first_source : place.first_result;
+  const TiledAxis& a = tile.axes[d];
+  return a.has_spans || !a.divisors.pitch ? a.divisors(i).count : a.axis.divisor(i);
+}
+
+template <class S>
+__device__ inline void tabulate_divisors(const Tile& tile) {
+#pragma unroll 1
+  for (int line = threadIdx.x; line < tile.table_size; line += kThreads) {
+    int rest = line;
+    const int row = split_off(rest, tile.table_rows), depth = split_off(rest, tile.table_depth);
+    shared<S>(tile.table)[line] =
+        scale_of<S>(tile).divisor * divisor_of(tile, kRow, row) * divisor_of(tile, kDepth, depth);
+  }
+}
+
+template <class S, int V>
+__device__ inline void divide(const Tile& tile, const Pass& pass, Item item) {
+  const S of_column = divisor_of(tile, kColumn, item.along);
+  char* sums = item.dst + item.along * pass.along.dst_pitch;
+  const char* line = item.line;
+  const int step = pass.dst_step, table_step = pass.table_step;
+#pragma unroll 1
+  for (const char* const end = sums + item.trips * step; sums != end;
+       sums += step, line += table_step) {
+    const S divisor = of_column * load<S>(line);
+    S reciprocal = reciprocal_of(divisor);
+    if (sizeof(S) == 8) reciprocal = quotient<S>(1, divisor, reciprocal);
+    auto means = load<Packet<S, V>>(sums);
+#pragma unroll
+    for (int v = 0; v < V; ++v) means.lane[v] = quotient(means.lane[v], divisor, reciprocal);
+    store(sums, means);
+  }
+}
+
+// `src` and `dst` are where the tile starts in the two buffers.
+template <class S, int V>
+__device__ inline void run_pass(const Tile& tile, const Pass& pass, const char* src, char* dst) {
+  using P = Packet<S, V>;
+#pragma unroll 1
+  for (int i = threadIdx.x; i < pass.items; i += kThreads) {
+    int rest = i;
+    const int lane = split_off(rest, pass.lanes.count), along = split_off(rest, pass.along.count);
+    const int line = pass.line_axes > 1 ? split_off(rest, pass.lines[0].count) : rest;
+    Item item{along, src + lane * int{sizeof(P)} + line * pass.lines[0].src_pitch,
+              dst + lane * int{sizeof(P)} + line * pass.lines[0].dst_pitch,
+              shared<char>(tile.table) + line * pass.lines[0].table_pitch,
+              pass.trips - (lane >= pass.short_lane || line >= pass.short_line)};
+#pragma unroll 1
+    for (int l = 1; l < pass.line_axes; ++l) {
+      const int j = split_off(rest, pass.lines[l].count);
+      item.src += j * pass.lines[l].src_pitch, item.dst += j * pass.lines[l].dst_pitch;
+      item.line += j * pass.lines[l].table_pitch;
+    }
+    if (sizeof(S) == 4 && pass.kind < kLoop) {
+      with_taps(pass.kind, [&](auto taps) { sum_few<P, decltype(taps)::value>(pass, item); });
+    } else if (pass.kind <= kLoop) {
+      sum_many<P>(tile, pass, item);
+    } else if (pass.kind == kDivide) {
+      divide<S, V>(tile, pass, item);
+    } else {
+      pass.kind == kScan ? scan<P, false>(tile, pass, item) : scan<P, true>(tile, pass, item);
+    }
+  }
+}
+
+}  // namespace jaxpool::cuda

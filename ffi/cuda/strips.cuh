@@ -1,0 +1,110 @@
+// Short windows with whole packets of channels. A thread makes one packet of each result in a strip
+// of rows, straight from the array. Its neighbours' loads leave their shared columns in the cache.
+#pragma once
+
+#include "cuda/device.cuh"
+#include "cuda/strips.h"
+
+namespace jaxpool::cuda {
+
+// K is the most taps along a row.
+template <class T, int K, bool kRolls, bool kWeighs>
+__device__ inline void pool_strip(const Strips& s, const T* src, T* dst, int z, int y, int x) {
+  constexpr int V = kPacketBytes / sizeof(T);
+  using Sums = Packet<float, V>;
+  const auto &depth = s.axes[kDepth], &row = s.axes[kRow], &column = s.axes[kColumn];
+  const auto divisor_of = [](const auto& axis, int i) { return float(axis.divisors(i).count); };
+  const Taps<int> layers = depth.taps(z), columns = column.taps(x);
+  if (layers.count > 0 && columns.count > 0)
+    src += layers.first * depth.src_pitch + columns.first * column.src_pitch;
+  float weights[K];
+#pragma unroll
+  for (int t = 0; t < K; ++t)
+    weights[t] =
+        kWeighs && t < columns.count ? reciprocal_of(divisor_of(column, columns.first + t)) : 1;
+
+  const auto add_row = [&](Sums& sums, int source) {
+    const T* from = src + source * row.src_pitch;
+#pragma unroll 1
+    for (int layer = 0; layer < layers.count; ++layer, from += depth.src_pitch) {
+      const float weight =
+          kWeighs ? reciprocal_of(divisor_of(row, source) * divisor_of(depth, layers.first + layer))
+                  : 1;
+      Packet<T, V> cells[K] = {};
+#pragma unroll
+      for (int t = 0; t < K; ++t) {
+        if (t < columns.count) cells[t] = load<Packet<T, V>>(from + t * column.src_pitch);
+      }
+#pragma unroll
+      for (int t = 0; t < K; ++t) {
+#pragma unroll
+        for (int v = 0; v < V; ++v)
+          sums.lane[v] += convert<float>(cells[t].lane[v]) * (weight * weights[t]);
+      }
+    }
+  };
+
+  const float divisor =
+      s.divides ? s.scale.divisor * divisor_of(depth, z) * divisor_of(column, x) : 0;
+  const int end = y + s.strip_rows < s.rows ? y + s.strip_rows : s.rows;
+  Sums one{}, two{};  // the sums of the last row, and of the last two
+  Packet<T, V> means{};
+  Taps<int> before{0, 0};
+#pragma unroll 1
+  for (int i = kRolls ? y + 1 - kRolledTaps : y; i < end; ++i) {
+    Sums sums{};
+    if constexpr (kRolls) {
+      const int source = i + row.taps.high - 1;
+      if (source >= 0 && source < row.taps.limit) add_row(sums, source);
+      const Sums newest = sums;
+      sums += two, two = one, two += newest, one = newest;
+      if (i < y) continue;
+    } else {
+      const Taps<int> rows = row.taps(i);
+      const bool repeats = !s.divides && rows.first == before.first && rows.count == before.count;
+      before = rows;
+      if (repeats) {
+        store(dst + i * row.dst_pitch, means);
+        continue;
+      }
+#pragma unroll 1
+      for (int r = 0; r < rows.count; ++r) add_row(sums, rows.first + r);
+    }
+    if (s.divides) {
+      const float whole = divisor * divisor_of(row, i), reciprocal = reciprocal_of(whole);
+#pragma unroll
+      for (int v = 0; v < V; ++v)
+        means.lane[v] = convert<T>(sizeof(T) == 2 ? sums.lane[v] * reciprocal
+                                                  : quotient(sums.lane[v], whole, reciprocal));
+    } else {
+#pragma unroll
+      for (int v = 0; v < V; ++v) means.lane[v] = convert<T>(sums.lane[v] * s.scale.reciprocal);
+    }
+    store(dst + i * row.dst_pitch, means);
+  }
+}
+
+template <class T>
+__global__ void __launch_bounds__(kThreads, kResidentBlocks)
+    pool_strips(const __grid_constant__ Strips s, const T* __restrict__ src, T* __restrict__ dst) {
+  int item = blockIdx.x * kThreads + threadIdx.x;
+  if (item >= s.items) return;
+  const int channel = split_off(item, s.axes[kChannel].items) * (kPacketBytes / sizeof(T));
+  const int x = split_off(item, s.axes[kColumn].items);
+  const int y = split_off(item, s.axes[kRow].items) * s.strip_rows;
+  const int z = split_off(item, s.axes[kDepth].items);
+  src += int64_t{item} * s.axes[kOuter].src_pitch + channel;
+  dst += int64_t{item} * s.axes[kOuter].dst_pitch +
+         (z * s.axes[kDepth].dst_pitch + x * s.axes[kColumn].dst_pitch + channel);
+  if (s.rolls && !s.weighs) return pool_strip<T, kRolledTaps, true, false>(s, src, dst, z, y, x);
+  if constexpr (sizeof(T) > 2) {
+    if (s.rolls) return pool_strip<T, kRolledTaps, true, true>(s, src, dst, z, y, x);
+  }
+  with_taps(s.column_taps, [&](auto taps) {
+    constexpr int K = decltype(taps)::value;
+    s.weighs ? pool_strip<T, K, false, true>(s, src, dst, z, y, x)
+             : pool_strip<T, K, false, false>(s, src, dst, z, y, x);
+  });
+}
+
+}  // namespace jaxpool::cuda
