@@ -10,7 +10,7 @@ export PATH := $(BIN):$(PATH)
 
 .PHONY: demo test test-slow test-sanitized test-aarch64 test-cuda-host test-packages
 .PHONY: test-threads test-meshes test-vulkan test-gpu-traffic bench-cliffs bench-publish
-.PHONY: wheel bench bench-random notebooks lint format gpu-check clean
+.PHONY: test-cuda gpu-estimate wheel bench bench-random notebooks lint format gpu-check clean
 .PRECIOUS: $(VENV)/.with-%
 
 demo: $(VENV)/.with-demo
@@ -32,6 +32,18 @@ test-vulkan: $(VENV)/.with-test $(VENV)/.with-vulkan
 # Add PUBLISH=--publish to rewrite the table in the docs.
 test-gpu-traffic: $(VENV)/.with-peers $(VENV)/.with-demo $(VENV)/cuda-plugin
 	PYTHONPATH=$(VENV)/cuda-plugin $(BIN)/python -m benchmarks.traffic $(PUBLISH)
+
+CUDA_PYTHON := PATH=$(abspath $(VENV))/cuda-plugin/nvidia/cu13/bin:$$PATH \
+  PYTHONPATH=$(VENV)/cuda-plugin $(VENV)/cuda/bin/python
+
+test-cuda: $(VENV)/.with-test $(VENV)/cuda/.built
+	$(VENV)/cuda/bin/python -c 'import jaxpool._cuda'
+	$(VENV)/cuda/bin/python -m pytest -q tests/test_cuda.py
+	$(CUDA_PYTHON) -m pytest -q tests/compiled
+
+# PUBLISH=--publish serves here too.
+gpu-estimate: $(VENV)/cuda/.built
+	$(CUDA_PYTHON) -m benchmarks.estimate $(PUBLISH)
 
 test-sanitized: $(VENV)/.tools
 	$(BIN)/cmake -S tests/native -B build/sanitized -G Ninja -DWIDE_VECTORS=ON \
@@ -97,7 +109,7 @@ format: $(VENV)/.with-lint
 	$(BIN)/clang-format -i $(NATIVE_SOURCES)
 
 gpu-check:
-	PYTHON=$(PYTHON) scripts/gpu_check.sh
+	PYTHON=$(PYTHON) scripts/gpu_check.sh $(or $(OUTPUT),build/gpu/results)
 
 clean:
 	rm -rf build $(VENV)
@@ -116,7 +128,16 @@ $(VENV)/.built: $(VENV)/.tools CMakeLists.txt $(shell find ffi -type f)
 $(VENV)/cuda-plugin: $(VENV)/.tools
 	version=$$($(BIN)/python -c 'import jaxlib; print(jaxlib.__version__)') && \
 	  $(BIN)/pip install -q --no-deps --upgrade --target $@ \
-	  jax-cuda13-plugin==$$version jax-cuda13-pjrt==$$version
+	  jax-cuda13-plugin==$$version jax-cuda13-pjrt==$$version \
+	  nvidia-cuda-cuobjdump nvidia-cuda-nvdisasm
+
+# The packages of $(VENV), with a CUDA build of jaxpool. Its CPU kernels need not be fast.
+$(VENV)/cuda/.built: $(VENV)/.with-peers $(VENV)/.with-demo $(VENV)/cuda-plugin $(VENV)/.built
+	$(BIN)/python -m venv --without-pip $(@D)
+	echo $(abspath $(VENV))/lib/*/site-packages > $$(echo $(@D)/lib/*/site-packages)/shared.pth
+	CXXFLAGS=-fno-inline $(@D)/bin/python -m pip install -q --no-build-isolation --no-deps -e . \
+	  -Cbuild-dir=build/cuda -Ccmake.define.JAXPOOL_CUDA=ON -Ccmake.define.CMAKE_CUDA_ARCHITECTURES=90-real
+	touch $@
 
 $(VENV)/.with-%: pyproject.toml | $(VENV)/.built
 	$(BIN)/pip install -q --group $*

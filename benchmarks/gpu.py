@@ -1,12 +1,16 @@
-"""The workloads on a GPU: python -m benchmarks.gpu [--megabytes N]
+"""The workloads on a GPU: python -m benchmarks.gpu
 
-Here the floor is a device copy that moves as many bytes as the row does.
+Here the floor is a device copy that moves as many bytes as the row does. Rows run in a seeded
+random order, so that those that fit the time are a fair sample.
 """
 
 import argparse
 import dataclasses
 import functools
+import json
 import math
+import pathlib
+import random
 import statistics
 import time
 from collections.abc import Callable
@@ -16,63 +20,94 @@ import jax
 import jax.numpy as jnp
 import torch
 
-from benchmarks import rows, timing, workloads
+from benchmarks import jax_peers, report, rows, tables, timing, workloads
 
-QUEUED_CALLS = 10
+CALLS = 5
+LOWERING = 'implementation="xla"'
 
 
 def _finish(result: Any) -> None:
     jax.block_until_ready(result)
-    if torch.cuda.is_available():
-        torch.cuda.synchronize()
+    torch.cuda.synchronize()
 
 
 def _device_seconds(run: Callable[[], Any]) -> float:
-    """The device's time per call. Calls are queued ahead of it, which hides their launches, and a
-    shorter queue is subtracted, which removes the first launch and the final wait."""
-
-    def queue(calls: int) -> float:
-        start = time.perf_counter()
+    """The time of a call's kernels. The profiler sees all of the process's, XLA's too."""
+    start = time.perf_counter()
+    _finish(run())
+    calls = CALLS if time.perf_counter() - start < timing.TURN_SECONDS else 1
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
         _finish([run() for _ in range(calls)])
-        return time.perf_counter() - start
-
-    single = queue(1)
-    if single > timing.TURN_SECONDS:  # so slow that its launch does not matter
-        return single
-    queue(QUEUED_CALLS + 1)  # lets the allocators grow
-    return (queue(QUEUED_CALLS + 1) - single) / QUEUED_CALLS
+    kernels = [event for event in profile.events() if event.device_type.name == "CUDA"]
+    if not kernels:
+        raise RuntimeError("the profiler saw no kernel")
+    return sum(kernel.time_range.elapsed_us() for kernel in kernels) / calls / 1e6
 
 
-def _measure(row: workloads.Row) -> rows.Result:
-    operand = rows.random_operand(row)
+def _measure(row: workloads.Row) -> tuple[rows.Result, float]:
+    """Also gives the seconds of jaxpool's XLA lowering, which is no peer."""
+    operand = rows.random_operand(row).block_until_ready()
     moved = jnp.zeros((math.prod(row.shape) + math.prod(row.pooled_shape)) // 2, row.dtype)
-    copy = timing.Contender(torch.from_dlpack(moved.block_until_ready()).clone)
-    _finish(copy.run())
-    contenders = rows.contenders(row, operand.block_until_ready())
-    peers = contenders.keys() - {"jaxpool"}
-    return rows.Result(row, timing.race(contenders | {"floor": copy}, _device_seconds, peers=peers))
+    lowering = jax_peers.in_direction(row, functools.partial(row.pool(), implementation="xla"))
+    contenders = rows.contenders(row, operand) | {
+        LOWERING: timing.jax_contender(lowering, operand),
+        "floor": timing.Contender(torch.from_dlpack(moved.block_until_ready()).clone),
+    }
+    turn = timing.take_turn if jax.default_backend() == "cpu" else _device_seconds
+    seconds = timing.race(contenders, turn, rounds=1)
+    of_lowering = seconds.pop(LOWERING)
+    return rows.Result(row, seconds), of_lowering
 
 
-def _scaled(row: workloads.Row, megabytes: int) -> workloads.Row:
-    item_bytes = math.prod(row.shape[1:]) * jnp.dtype(row.dtype).itemsize
-    return dataclasses.replace(row, batch=math.ceil(megabytes * 1e6 / item_bytes))
+def _summary(dtype: str, measured: list[tuple[rows.Result, float]]) -> str:
+    results = [result for result, _ in measured]
+    worst = min(results, key=lambda result: result.speedup)
+    gains = {r.row.label: seconds / r.seconds["jaxpool"] for r, seconds in measured}
+    least = min(gains, key=gains.__getitem__)
+    small = [1 / r.over_floor for r in results if r.row.window and max(r.row.window) <= 3]
+    mean, bandwidth = (
+        statistics.geometric_mean(v or [math.nan]) for v in ([*gains.values()], small)
+    )
+    return (
+        f"{dtype}, {len(results)} rows\n"
+        f"  over the fastest peer {rows.mean_speedup(results):.2f}x; "
+        f"worst {worst.speedup:.2f}x, {worst.row.label}\n"
+        f"  over {LOWERING} {mean:.2f}x; worst {gains[least]:.2f}x, {least}\n"
+        f"  of copy bandwidth, windows to 3x3: {bandwidth:.0%}"
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--megabytes", type=int, default=256, help="of each input; far past L2")
-    parser.add_argument("--dtype", default="float32")
+    parser.add_argument("--filter", action="append", default=[], help="text that labels must hold")
+    parser.add_argument("--seconds", type=float, default=math.inf, help="after which no row starts")
+    parser.add_argument("--output", type=pathlib.Path, default="build/gpu")
     options = parser.parse_args()
-    scale = functools.partial(_scaled, megabytes=options.megabytes)
-    results = rows.measure_all([*map(scale, workloads.listed_rows(options.dtype))], _measure)
+    deadline = time.monotonic() + options.seconds
+    listed = [row for dtype in tables.DTYPES for row in workloads.listed_rows(dtype)]
+    wanted = [row for row in listed if all(text in row.label for text in options.filter)]
+    if not wanted:
+        parser.error(f"no label holds all of {options.filter}. The first is {listed[0].label!r}")
 
-    small = [r for r in results if r.row.window and max(r.row.window) <= 3]
-    worst = min(results, key=lambda result: result.speedup)
-    bandwidth = statistics.geometric_mean(1 / result.over_floor for result in small)
-    print(f"\n{jax.devices()[0].device_kind}, {options.dtype}")
-    print(f"against the fastest peer, geometric mean  {rows.mean_speedup(results):5.2f}x")
-    print(f"the worst row                             {worst.speedup:5.2f}x  {worst.row.label}")
-    print(f"share of copy bandwidth, windows to 3x3   {bandwidth:6.0%}")
+    options.output.mkdir(parents=True, exist_ok=True)
+    measured: dict[workloads.Row, tuple[rows.Result, float]] = {}
+    for row in random.Random(0).sample(wanted, len(wanted)):
+        measured[row] = _measure(row.scaled_to(options.megabytes * 1e6))
+        print(measured[row][0])
+        entries = [dataclasses.asdict(r) | {"lowering": s} for r, s in measured.values()]
+        (options.output / "results.json").write_text(json.dumps(entries))
+        if time.monotonic() > deadline:
+            break
+
+    by_dtype: dict[str, list[tuple[rows.Result, float]]] = {}
+    for row in filter(measured.__contains__, wanted):
+        by_dtype.setdefault(row.dtype, []).append(measured[row])
+    report.chart(
+        {d: [r for r, _ in found] for d, found in by_dtype.items()}, options.output / "speedup.png"
+    )
+    print(f"{jax.devices()[0].device_kind}: {len(measured)} of {len(wanted)} rows")
+    print(*(_summary(dtype, found) for dtype, found in by_dtype.items()), sep="\n")
 
 
 if __name__ == "__main__":

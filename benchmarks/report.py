@@ -92,6 +92,13 @@ def worst_rows(results: Sequence[Result]) -> str:
     return table(["shape", "microseconds", "speed-up, peer (time over floor)"], lines)
 
 
+def span(values: Sequence[float], digits: int) -> str:
+    ends = dict.fromkeys(
+        f"{value:.{digits}f}" for value in sorted(values)[:1] + sorted(values)[-1:]
+    )
+    return " to ".join(ends)
+
+
 def comparisons(found: Sequence[Comparison]) -> str:
     lines = []
     for comparison in found:
@@ -152,16 +159,19 @@ def cliff_search(times: Sequence[Time], seeds: Sequence[int]) -> str:
 
 def chart(by_dtype: dict[str, list[Result]], path: pathlib.Path) -> None:
     figure = Figure(figsize=(10, 5.5), layout="constrained")
-    panels = figure.subplots(1, len(by_dtype), sharex=True, sharey=True)
+    (panels,) = figure.subplots(1, len(by_dtype), sharex=True, sharey=True, squeeze=False)
+    names = list(dict.fromkeys(r.row.name for results in by_dtype.values() for r in results))
     for panel, (dtype, results) in zip(panels, by_dtype.items(), strict=True):
         workloads = _by_workload(results)
         for i, (heading, marker) in enumerate(zip(_HEADINGS, "><><", strict=True)):
             points = [
-                (r.speedup, y) for y, cells in enumerate(workloads.values()) if (r := cells[i])
+                (r.speedup, names.index(name))
+                for name, cells in workloads.items()
+                if (r := cells[i])
             ]
             speedups, heights = [x for x, _ in points], [y for _, y in points]
             panel.scatter(speedups, heights, c=f"C{i // 2}", marker=marker, label=heading)
-        panel.set_yticks(range(len(workloads)), list(workloads))
+        panel.set_yticks(range(len(names)), names)
         panel.axvline(1, color="black", linewidth=1)
         panel.set_xscale("log")
         panel.set_xticks([0.5, 1, 2, 4, 8, 16], ["0.5x", "1x", "2x", "4x", "8x", "16x"])

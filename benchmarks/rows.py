@@ -1,5 +1,6 @@
 """Races jaxpool against every peer of a row."""
 
+import concurrent.futures
 import dataclasses
 import functools
 import statistics
@@ -78,6 +79,9 @@ def contenders(row: Row, operand: jax.Array) -> dict[str, timing.Contender]:
         twin = dataclasses.replace(row, channels_last=not row.channels_last)
         peers = _peers(twin, operand.reshape(twin.operand_shape))
         found |= {f"{name}, other layout": peer for name, peer in peers.items()}
+    if jax.default_backend() != "cpu":  # compiles them side by side
+        with concurrent.futures.ThreadPoolExecutor() as threads:
+            list(threads.map(lambda contender: contender.run(), found.values()))
     return timing.correct_only(found, expected_result(row, operand), row.dtype)
 
 

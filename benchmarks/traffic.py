@@ -46,13 +46,8 @@ def _allowed(row: Row) -> tuple[str, Cost | None]:
     return "Flax", cost(row, functools.partial(jax_peers.flax_form, row))
 
 
-def _range(values: list[Any], digits: int) -> str:
-    ends = dict.fromkeys(f"{value:.{digits}f}" for value in (min(values), max(values)))
-    return " to ".join(ends)
-
-
 def _cells(costs: list[Cost]) -> list[str]:
-    return [_range([c.kernels for c in costs], 0), _range([c.traffic for c in costs], 2)]
+    return [report.span([c.kernels for c in costs], 0), report.span([c.traffic for c in costs], 2)]
 
 
 def main() -> None:

@@ -107,6 +107,11 @@ class Row:
             axes=self.axes,
         )
 
+    def scaled_to(self, size: float) -> "Row":
+        """With a batch that makes the input `size` bytes."""
+        item_bytes = math.prod(self.shape[1:]) * jax.numpy.dtype(self.dtype).itemsize
+        return dataclasses.replace(self, batch=math.ceil(size / item_bytes))
+
     def as_fixed(self) -> "Row":
         """The same call with fixed windows, if adaptive ones divide the input."""
         if not self.adaptive or any(n % m for n, m in zip(self.size, self.adaptive, strict=True)):

@@ -1,0 +1,50 @@
+"""XLA's own GPU compiler finds the handlers, and partitions their calls."""
+
+import jax
+import numpy as np
+import pytest
+from geometries import adaptive, fixed, value_and_vjp
+from jax.sharding import AxisType, Mesh, NamedSharding
+
+from benchmarks import h100
+
+SHAPE = (8, 32, 32, 16)
+CASE = fixed(SHAPE, [1, 2], 3, 1, 1)
+
+
+def both_directions(case):
+    pool = case.function("ffi")
+    return lambda x: value_and_vjp(pool, x, pool(x))
+
+
+def test_the_handlers_are_found():
+    text = h100.compile_for(both_directions(CASE), SHAPE, "float32").as_text()
+    for direction in "forward", "backward":
+        assert f'custom_call_target="jaxpool_avg_pool_{direction}_v2"' in text
+
+
+def test_a_missing_handler_would_be_noticed():
+    def call(x):
+        return jax.ffi.ffi_call("jaxpool_unregistered", jax.ShapeDtypeStruct(x.shape, x.dtype))(x)
+
+    with pytest.raises(jax.errors.JaxRuntimeError, match="jaxpool_unregistered"):
+        h100.compile_for(call, SHAPE, "float32")
+
+
+@pytest.mark.parametrize("case", [CASE, adaptive(SHAPE, [1, 2], 1, 1)], ids=str)
+@pytest.mark.parametrize(
+    "kind, spec",
+    [
+        (AxisType.Auto, jax.P("d")),
+        (AxisType.Explicit, jax.P("d")),
+        (AxisType.Explicit, jax.P(None, "d")),
+        (AxisType.Explicit, jax.P(None, None, None, "d")),
+    ],
+    ids=str,
+)
+def test_four_devices_need_no_all_gather(kind, spec, case):
+    mesh = Mesh(np.array(h100.devices(4)), ("d",), axis_types=(kind,))
+    operand = jax.ShapeDtypeStruct(SHAPE, "float32", sharding=NamedSharding(mesh, spec))
+    text = jax.jit(both_directions(case)).lower(operand).compile().as_text()
+    assert "jaxpool_avg_pool_forward_v2" in text
+    assert "all-gather" not in text
