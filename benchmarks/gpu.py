@@ -53,6 +53,7 @@ def _measure(row: workloads.Row) -> tuple[rows.Result, float]:
         LOWERING: timing.jax_contender(lowering, operand),
         "floor": timing.Contender(torch.from_dlpack(moved.block_until_ready()).clone),
     }
+    jax.block_until_ready(contenders[LOWERING].run())
     turn = timing.take_turn if jax.default_backend() == "cpu" else _device_seconds
     seconds = timing.race(contenders, turn, rounds=1)
     of_lowering = seconds.pop(LOWERING)

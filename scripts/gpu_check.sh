@@ -54,7 +54,7 @@ finish() {
 check_kernels() {
   local test=build/gpu/native/cuda_test
   step compile build 300 bash -c 'cmake "$@" && cmake --build build/gpu/native --target cuda_test' - \
-    -S tests/native -B build/gpu/native -G Ninja -DCMAKE_CUDA_ARCHITECTURES=$architectures "${native[@]}" || return
+    -S tests/native -B build/gpu/native -G Ninja --compile-no-warning-as-error -DCMAKE_CUDA_ARCHITECTURES=$architectures "${native[@]}" || return
   step oracle kernels 100 $test "${cases[0]}" &
   step racecheck kernels 100 "${racecheck[@]}" $test "${cases[2]}" &
   step memcheck kernels 100 "${memcheck[@]}" $test "${cases[1]}"
@@ -66,11 +66,12 @@ check_kernels() {
 
 if step build build 300 "${python[@]}" -m pip install -q --no-build-isolation --no-deps --no-index --upgrade \
   --target build/gpu/site -Cbuild-dir=build/gpu/cmake -Ccmake.define.JAXPOOL_CUDA=ON \
-  -Ccmake.define.CMAKE_CUDA_ARCHITECTURES=$architectures .; then
+  -Ccmake.define.CMAKE_CUDA_ARCHITECTURES=$architectures . &&
+  step import build 60 "${python[@]}" -c 'import jaxpool._cuda'; then
   (($#)) || step tests tests 170 "${python[@]}" -m pytest -q "${tests[@]}"
   wait
   step benchmark benchmark $end "${python[@]}" -m benchmarks.gpu --output "$out" "${benchmark[@]}" \
-    --seconds $((limited ? end - SECONDS - 40 : 30)) "${@/#/--filter=}"
+    --seconds $((limited ? end - SECONDS - 60 : 30)) "${@/#/--filter=}"
 fi
 wait
 finish

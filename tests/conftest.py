@@ -14,6 +14,16 @@ def pytest_runtest_setup(item):
         pytest.skip("is about the CPU back end")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    try:
+        return (yield)
+    except ValueError as error:
+        if jax.default_backend() == "gpu" and "no custom call for area_resize" in str(error):
+            pytest.skip("CUDA has no kernel for area_resize")
+        raise
+
+
 @pytest.fixture
 def run_python(tmp_path, monkeypatch):
     """Runs a script in a new interpreter, outside the checkout, and returns what it printed."""

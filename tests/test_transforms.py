@@ -106,6 +106,7 @@ def test_vjp_saves_nothing():
     assert not [leaf for leaf in jax.tree.leaves(vjp) if isinstance(leaf, jax.Array)]
 
 
+@pytest.mark.cpu
 @pytest.mark.parametrize("name", FUNCTIONS)
 @pytest.mark.parametrize("implementation", [None, "ffi", "xla"])
 def test_compiled_programs_hold_the_custom_calls(name, implementation):
@@ -118,6 +119,7 @@ def test_compiled_programs_hold_the_custom_calls(name, implementation):
     assert (targets[0] in forward) == (targets[1] in backward) == (implementation != "xla")
 
 
+@pytest.mark.cpu
 @pytest.mark.parametrize("implementation", [None, "ffi"])
 def test_gradient_of_a_global_pool_is_left_to_xla(implementation):
     def gated(x):

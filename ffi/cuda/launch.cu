@@ -4,7 +4,10 @@
 namespace jaxpool::cuda {
 
 cudaError_t load_kernels() {
-  cudaError_t status = cudaSuccess;
+  thread_local int loaded = -1;  // XLA asks before every execution
+  int device;
+  cudaError_t status = cudaGetDevice(&device);
+  if (status != cudaSuccess || device == loaded) return status;
   Plan plan{};
   for (DType dtype : {DType::kF32, DType::kF64, DType::kBF16, DType::kF16}) {
     for (Kernel kernel :
@@ -16,6 +19,7 @@ cudaError_t load_kernels() {
       });
     }
   }
+  if (status == cudaSuccess) loaded = device;
   return status;
 }
 
