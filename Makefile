@@ -33,13 +33,12 @@ test-vulkan: $(VENV)/.with-test $(VENV)/.with-vulkan
 test-gpu-traffic: $(VENV)/.with-peers $(VENV)/.with-demo $(VENV)/cuda-plugin
 	PYTHONPATH=$(VENV)/cuda-plugin $(BIN)/python -m benchmarks.traffic $(PUBLISH)
 
-CUDA_PYTHON := PATH=$(abspath $(VENV))/cuda-plugin/nvidia/cu13/bin:$$PATH \
-  PYTHONPATH=$(VENV)/cuda-plugin $(VENV)/cuda/bin/python
+CUDA_PYTHON := PATH=$(abspath $(VENV))/cuda-plugin/nvidia/cu13/bin:$$PATH $(VENV)/cuda/bin/python
 
 test-cuda: $(VENV)/.with-test $(VENV)/cuda/.built
 	$(VENV)/cuda/bin/python -c 'import jaxpool._cuda'
 	$(VENV)/cuda/bin/python -m pytest -q tests/test_cuda.py
-	$(CUDA_PYTHON) -m pytest -q tests/compiled
+	PYTHONPATH=$(VENV)/cuda-plugin $(CUDA_PYTHON) -m pytest -q tests/compiled
 
 # PUBLISH=--publish serves here too.
 gpu-estimate: $(VENV)/cuda/.built
@@ -125,11 +124,12 @@ $(VENV)/.built: $(VENV)/.tools CMakeLists.txt $(shell find ffi -type f)
 	touch $@
 
 # In a folder of its own, or every import of JAX would look for a GPU.
-$(VENV)/cuda-plugin: $(VENV)/.tools
+$(VENV)/cuda-plugin: $(VENV)/.tools Makefile
 	version=$$($(BIN)/python -c 'import jaxlib; print(jaxlib.__version__)') && \
 	  $(BIN)/pip install -q --no-deps --upgrade --target $@ \
 	  jax-cuda13-plugin==$$version jax-cuda13-pjrt==$$version \
 	  nvidia-cuda-cuobjdump nvidia-cuda-nvdisasm
+	touch $@
 
 # The packages of $(VENV), with a CUDA build of jaxpool. Its CPU kernels need not be fast.
 $(VENV)/cuda/.built: $(VENV)/.with-peers $(VENV)/.with-demo $(VENV)/cuda-plugin $(VENV)/.built
