@@ -30,6 +30,16 @@ class Case:
         sizes = {axis % len(self.shape): m.shape[0] for axis, m in self.oracle.matrices.items()}
         return tuple(sizes.get(axis, size) for axis, size in enumerate(self.shape))
 
+    @property
+    def pooling(self):
+        """What the call binds its primitive with."""
+        (equation,) = jax.make_jaxpr(self.function())(
+            jax.ShapeDtypeStruct(self.shape, "float32")
+        ).eqns
+        while "jaxpr" in equation.params:  # newer JAX keeps the jitted call
+            (equation,) = equation.params["jaxpr"].eqns
+        return equation.params["pooling"]
+
     def function(self, implementation=None):
         arguments = dict(self.arguments)
         pool = jaxpool.adaptive_avg_pool if "output_shape" in arguments else jaxpool.avg_pool

@@ -44,11 +44,9 @@ PATHS = [
 
 
 def plan(case, backward=False, dtype="float32"):
-    (equation,) = jax.make_jaxpr(case.function())(jax.ShapeDtypeStruct(case.shape, "float32")).eqns
-    while "jaxpr" in equation.params:  # newer JAX keeps the jitted call
-        (equation,) = equation.params["jaxpr"].eqns
-    shapes = case.shape, equation.outvars[0].aval.shape
-    attributes = _ffi_lowering.attributes(equation.params["pooling"])
+    pooling = case.pooling
+    shapes = case.shape, pooling.result_shape(case.shape, backward=False)
+    attributes = _ffi_lowering.attributes(pooling)
     return _cpu.describe(dtype, backward, *(shapes[::-1] if backward else shapes), attributes)
 
 

@@ -65,12 +65,7 @@ def check_lowering(case, dtype):
 @pytest.mark.parametrize("name", CASES)
 def test_each_case_is_planned_as_named(name):
     case = CASES[name]
-    (equation,) = jax.make_jaxpr(case.function())(jax.ShapeDtypeStruct(case.shape, "float32")).eqns
-    while "jaxpr" in equation.params:  # newer JAX keeps the jitted call
-        (equation,) = equation.params["jaxpr"].eqns
-    plan = _cuda_stages.describe(
-        equation.params["pooling"], case.shape, np.dtype("float32"), backward=False
-    )
+    plan = _cuda_stages.describe(case.pooling, case.shape, np.dtype("float32"), backward=False)
     assert name in (plan["kernel"], *plan["passes"])
     assert custom_calls(case.function(), case.shape) == 1
 
