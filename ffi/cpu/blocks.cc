@@ -39,7 +39,8 @@ class Blocks {
     if (const auto& rounding = plan.problem.rounding) {
       const bool centres = plan.steps[0].end == 0 ? step.end == 0 : last;
       block_.scaling.offset = centres ? rounding->zero_point : 0;
-      block_.scaling.zero_point = rounding->zero_point,
+      block_.scaling.centres = plan.in_integers;
+      block_.scaling.zero_point = rounding->zero_point;
       block_.scaling.ties_away = rounding->ties_away;
     }
     block_.along = kCopy;

@@ -67,10 +67,13 @@ struct Scaling {
   // rounded, plus `zero_point`.
   int64_t offset = 0, zero_point = 0;
   bool ties_away = false;
+  bool centres = false;  // whether `offset` leaves each source instead, which only a gather can do
 };
 
 constexpr int64_t kMostHalvedWindow = 8;  // halve.cc takes the powers of two up to it
 constexpr int64_t kMostHalvedBytes = 4;   // the lanes of a cell that halve_bytes.cc shuffles
+
+constexpr int64_t kMostIntegerTaps = 128;  // 8-bit numbers, less a zero point, that 16 bits can sum
 
 // A piece of a tile, of the shape (planes, pooled axes, lanes). Lanes are contiguous.
 constexpr int kMostFusedAxes = 3;

@@ -11,9 +11,11 @@ namespace {
 // Pooling several axes in one step saves a trip through a buffer, but adds up the product of their
 // taps. That pays up to these products, for windows that overlap and for those that do not.
 constexpr int64_t kMostOverlappingTaps = 9, kMostDisjointTaps = 16;
-constexpr int64_t kMostFusedBorders = 2;  // each can add a tap, going backward
-constexpr double kLeastCopiedGrowth = 8;  // from which a copy of the sources costs next to nothing
-constexpr double kLeastGrowth = 1.25;     // of a step that expands; padding adds less
+constexpr int64_t kMostFusedBorders = 2;   // each can add a tap, going backward
+constexpr int64_t kMostIntegerWindow = 8;  // longer ones share their sums
+constexpr int64_t kLeastIntegerRow = 8;    // vectors, that repay the row's ends
+constexpr double kLeastCopiedGrowth = 8;   // from which a copy of the sources costs next to nothing
+constexpr double kLeastGrowth = 1.25;      // of a step that expands; padding adds less
 constexpr int64_t kBytesPerPart = 256 << 10;  // of an operand that is summed in parts
 constexpr int64_t kLeastPart = 32;  // sources for each sum, or finishing would take as long
 constexpr int64_t kMostParts = 64;
@@ -80,6 +82,25 @@ bool pads_with_zero_point(const Problem& problem) {
          std::any_of(problem.axes.begin(), problem.axes.end(), counts_padding);
 }
 
+// Sums in integers are so cheap that three times the taps still beat a buffer of floats. They need
+// a vector of bytes, which at stride 1 a whole row can supply.
+bool suits_integers(const Plan& plan) {
+  const std::vector<Axis>& axes = plan.problem.axes;
+  const int64_t pooled = axes.size() - 2, channels = axes.back().size, bytes = 4 * plan.width;
+  if (!plan.problem.rounding || pooled < 1 || pooled > kMostFusedAxes) return false;
+  int64_t taps = 1;
+  for (auto axis = axes.begin() + 1; axis != axes.end() - 1; ++axis) {
+    if (!is_pooled(*axis) || axis->mode != Mode::kPlain || axis->adaptive() ||
+        axis->window > kMostIntegerWindow)
+      return false;
+    taps *= axis->window;
+  }
+  const Axis& row = axes.end()[-2];
+  return taps <= (channels < plan.width ? 1 : 3) * kMostOverlappingTaps &&
+         (channels >= bytes ||
+          (row.stride == 1 && row.size * channels >= kLeastIntegerRow * bytes));
+}
+
 // Whether one window holds all the cells, and a vector or more of lanes shares each weight, as in
 // a mean over tokens. The scan applies those as it reads, which spares a copy.
 bool weighs_as_it_sums(const Plan& plan) {
@@ -112,8 +133,10 @@ std::vector<Step> steps_of(const Plan& plan) {
 
 Plan make_plan(Problem problem, DType result_type, const InstructionSet& isa) {
   const int width = isa.vector_bytes / size_of(sum_type(problem.dtype));
-  Plan plan{std::move(problem), result_type, width, {}, {}};
-  plan.steps = steps_of(plan);
+  Plan plan{std::move(problem), result_type, width, false, {}, {}};
+  plan.in_integers = suits_integers(plan);
+  const Step all{1, static_cast<int>(plan.problem.axes.size()) - 1};
+  plan.steps = plan.in_integers ? std::vector{all} : steps_of(plan);
   choose_tiles(plan);
   return plan;
 }

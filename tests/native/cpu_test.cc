@@ -25,7 +25,7 @@ namespace {
 Call call_for(int seed) {
   if (seed % 32 == 0) return test::random_call(seed, 100000, 600000);
   Call call = test::random_call(seed, 1, 30000);
-  if (seed % 32 > 6) return call;
+  if (seed % 32 > 7) return call;
   const int64_t n = seed / 32, k = 2 << n % 3, w = 16 + n % 23, h = 2 + n % 5, c = 1 + n % 7;
   call.axes = {1, 2};
   call.dilation = {1, 1}, call.pad_low = call.pad_high = {0, 0};
@@ -39,6 +39,15 @@ Call call_for(int seed) {
     call.window = call.stride = {1 + n / 3 % 4, 2};
     call.operand_shape = {2, h * call.window[0], 2 * width + n / 7 % 2, channels};
     call.result_shape = {2, h, width, channels};
+  } else if (seed % 32 == 7) {  // 8-bit means of many channels, or of long rows
+    call.dtype = n % 2 ? DType::kI8 : DType::kU8, call.backward = false, call.divisor = 0;
+    call.rounding = {n * 37 % 256 - n % 2 * 128, n / 2 % 2 == 1};
+    const int64_t channels = n % 3 ? 16 + n * 29 % 300 : 1 + n % 4,
+                  cells = n % 3 ? 11 : 520 + n % 9;
+    const int64_t stride = n % 3 ? 1 + n / 3 % 3 : 1, a = 1 + n / 5 % 3, b = 1 + n / 7 % 11;
+    call.window = {a, b}, call.stride = {1, stride}, call.pad_low = call.pad_high = {a / 2, n % b};
+    call.operand_shape = {2, 3, cells, channels};
+    call.result_shape = {2, 4 - a % 2, (cells + n % b * 2 - b) / stride + 1, channels};
   } else if (seed % 32 == 5) {  // a mean over tokens
     call.window = {0, 0}, call.stride = {1, 1};
     call.operand_shape = {c, h, w, 3 + n * 13 % 400},
@@ -80,8 +89,9 @@ int main(int argc, char** argv) {
   std::map<std::string, int> reached;
   for (const cpu::InstructionSet* isa : isas) {
     const std::string prefix = std::string(isa->name) + " ";
-    for (const char* kernel : {"cascade", "fold", "gather", "halve", "halve bytes", "permute",
-                               "roll", "scan", "weigh", "weighted scan"})
+    for (const char* kernel :
+         {"cascade", "fold", "gather", "halve", "halve bytes", "integer strips", "permute", "roll",
+          "scan", "weigh", "weighted scan"})
       reached[prefix + kernel];
     if (isa->vector_bytes >= 64) reached[prefix + "slide"];
     for (const char* path :

@@ -1,7 +1,7 @@
 // Short windows of any kind, along up to three axes. Vectors run along the lanes, and each result
 // is summed in registers.
 
-#include "cpu/kernels/strip.h"
+#include "cpu/kernels/byte_strip.h"
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
 namespace {
@@ -46,6 +46,7 @@ struct Gather : Frame {
   Kept<Cell> cells;
   Kept<int64_t> fetches;  // in bytes from the last tap: those that no earlier result has read
   int64_t tap_pitch, copy_pitch;
+  int64_t centre;  // which leaves each 8-bit source
 };
 
 // R planes go together, so that a narrow strip has enough to do for its loops. Taps are irregular
@@ -76,6 +77,7 @@ void gather(const void* arguments, Buffers buffers) {
              --i, src += cell.shift, dst += copies * g.copy_pitch) {
           St::cover(R > 1 ? 0 : g.lanes, [&](int64_t lane) JAXPOOL_LAMBDA {
             St sums[R] = {};
+            if constexpr (sizeof(Src) == 1) sums[0].fill(-g.centre * row_count * count);
             const Src* from = nullptr;
             for (int64_t t = 0; t < row_count; ++t) {
               for (int64_t j = 0, tap = src + lane; j < count; ++j, tap += g.tap_pitch) {
@@ -164,15 +166,17 @@ void add_call(const Block& block, const List<Line>& lines, const List<Cell>& cel
               Program& program) {
   const Windows& w = block.along;
   bool irregular = false;
+  int64_t rows = 0, count = 0;  // the most
   for (const Line& line : lines) {
-    assert(line.taps.size <= kMostRows);
+    rows = max(rows, line.taps.size);
     for (const Tap& tap : line.taps) irregular |= tap.weight != 1;
   }
   for (const Cell& cell : cells) {
-    assert(cell.count <= kLongestChain);
+    count = max(count, cell.count);
     for (int64_t j = 0; j < cell.count; ++j)
       irregular |= cell.terms[j].weight != 1 || cell.terms[j].offset != j * w.step * w.src_pitch;
   }
+  assert(rows <= kMostRows && count <= kLongestChain && !(irregular && block.scaling.centres));
   const Frame frame(block, program);
   List<int64_t> fetches(program);
   if (frame.src_ahead) fetches.add(frame.src_ahead);
@@ -183,16 +187,25 @@ void add_call(const Block& block, const List<Line>& lines, const List<Cell>& cel
     for (int64_t i = 0, before = fetches.size(); i < before * (fresh - 1); ++i)
       fetches.add(fetches.begin()[i] - axis.step * axis.src_pitch * size_of(block.src_type));
   }
-  const Gather arguments{frame,          lines.keep(),         cells.keep(),
-                         fetches.keep(), w.step * w.src_pitch, w.dst_pitch};
-  const Run run = with_strip(block, kMostVectors, [&](auto strip) -> Run {
-    using St = decltype(strip);
-    if constexpr (St::U <= kMostNarrowVectors && St::n >= kWidth<typename St::S>) {
-      if (block.lanes <= St::n && block.planes.count >= kNarrowPlanes)
-        return irregular ? gather<St, true, kNarrowPlanes> : gather<St, false, kNarrowPlanes>;
-    }
-    return irregular ? gather<St, true, 1> : gather<St, false, 1>;
-  });
+  const Gather arguments{frame,
+                         lines.keep(),
+                         cells.keep(),
+                         fetches.keep(),
+                         w.step * w.src_pitch,
+                         w.dst_pitch,
+                         block.scaling.centres * block.scaling.offset};
+  const auto in_integers = [](auto strip) { return gather<decltype(strip), false, 1>; };
+  Run run = irregular ? nullptr : with_byte_strip(block, rows * count, program, in_integers);
+  if (!run)
+    run = with_strip(block, kMostVectors, [&](auto strip) -> Run {
+      using St = decltype(strip);
+      if constexpr (St::U <= kMostNarrowVectors && St::n >= kWidth<typename St::S> &&
+                    kIsCommon<typename St::Src> && kIsCommon<typename St::Dst>) {
+        if (block.lanes <= St::n && block.planes.count >= kNarrowPlanes)
+          return irregular ? gather<St, true, kNarrowPlanes> : gather<St, false, kNarrowPlanes>;
+      }
+      return irregular ? gather<St, true, 1> : gather<St, false, 1>;
+    });
   program.add(run, &arguments, sizeof arguments);
 }
 

@@ -52,12 +52,14 @@ bool weighs(const Shape& s) { return s.plane_weights >= 0; }
 
 bool halves(const Shape& s) { return can_halve(s); }
 
+bool centres(const Shape& s) { return s.scaling.centres; }
+
 bool rolls(const Shape& s) {
   const auto fits = [](const Windows& w) {
     return w.grid.window == 3 && w.grid.stride * w.grid.dilation == 1 && !w.map;
   };
   const bool streams = s.src.buffer == kOperand && size_of(s.src_type) >= 4;
-  return s.outer_axes == 1 && fits(s.outer[0]) && fits(s.along) &&
+  return s.outer_axes == 1 && fits(s.outer[0]) && fits(s.along) && s.lanes >= s.width &&
          (!streams || s.lanes <= kMostRolledFloats);
 }
 
@@ -96,10 +98,11 @@ constexpr struct {
   Planner* plan;
 } kKernels[] = {
     {"weighted scan", weighs, plan_scan}, {"halve", halves, plan_halve},
-    {"roll", rolls, plan_roll},           {"gather", is_fused, plan_gather},
-    {"slide", slides, plan_slide},        {"fold", folds, plan_fold},
-    {"cascade", cascades, plan_cascade},  {"permute", permutes, plan_permute},
-    {"gather", gathers, plan_gather},     {"scan", always, plan_scan},
+    {"gather", centres, plan_gather},     {"roll", rolls, plan_roll},
+    {"gather", is_fused, plan_gather},    {"slide", slides, plan_slide},
+    {"fold", folds, plan_fold},           {"cascade", cascades, plan_cascade},
+    {"permute", permutes, plan_permute},  {"gather", gathers, plan_gather},
+    {"scan", always, plan_scan},
 };
 
 }  // namespace

@@ -14,6 +14,16 @@ constexpr int64_t kLongestChain = 32;  // of float32 additions, which bounds the
 // and near enough for the nearest cache. Steps that take turns each need twice the lead.
 constexpr int64_t kBytesAhead = 4096;
 
+// Each size of strip adds to the build, so only the types that models run in get many. The baseline
+// of x86 gets none of those: it serves only CPUs from before 2013.
+#if defined(__x86_64__) && JAXPOOL_VECTOR_BYTES == 16
+constexpr bool kIsFallback = true;
+#else
+constexpr bool kIsFallback = false;
+#endif
+template <class T>
+constexpr bool kIsCommon = !kIsFallback && (std::is_same_v<T, float> || std::is_same_v<T, BF16>);
+
 using Planner = void(const Block&, Program&);
 Planner plan_block;  // in kernels.cc: hands a block to the kernel that suits it
 Planner plan_cascade, plan_fold, plan_gather, plan_halve, plan_permute, plan_roll, plan_scan,
@@ -36,8 +46,9 @@ inline int64_t starts_of(const Windows& w) {
 }
 
 // slide.cc shifts by up to a vector, which only the widest ones do in one instruction.
+constexpr int kLeastSlidBytes = 64;
 inline bool can_slide(int64_t taps, int64_t step, int64_t width) {
-  return JAXPOOL_VECTOR_BYTES >= 64 && taps / 2 * step <= width;
+  return JAXPOOL_VECTOR_BYTES >= kLeastSlidBytes && taps / 2 * step <= width;
 }
 
 // An array that grows, while a block is planned.
@@ -118,7 +129,7 @@ struct Frame {
         dst_ahead(dst.buffer != kResult ? 0 : kBytesAhead << (src.buffer != kOperand)),
         of_planes(keep_numbers(block.scaling.planes, planes.count, block, program)),
         of_lanes(keep_numbers(block.scaling.lanes, lanes, block, program)),
-        offset(block.scaling.offset),
+        offset(block.scaling.centres ? 0 : block.scaling.offset),
         nudge(block.scaling.ties_away ? 1 + 0x1p-23f : 1),
         zero_point(block.scaling.zero_point) {}
 

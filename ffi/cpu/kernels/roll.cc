@@ -64,6 +64,7 @@ void roll(const void* arguments, Buffers buffers) {
 void plan_roll(const Block& block, Program& program) {
   const Windows &outer = block.outer[0], &w = block.along;
   assert(block.outer_axes == 1 && w.grid.window == kTaps && w.grid.stride * w.grid.dilation == 1);
+  assert(block.lanes >= width_of(block));
   List<Row> rows(program);
   for (const Span* span = outer.spans; span < outer.spans + outer.results; ++span) {
     assert(span->count <= kTaps);
@@ -86,7 +87,11 @@ void plan_roll(const Block& block, Program& program) {
                  keep_numbers(factors.begin(), w.results, block, program)};
   if (arguments.src_ahead)
     arguments.src_ahead += (kTaps - 1) * arguments.tap_pitch * size_of(block.src_type);
-  const Run run = with_strip(block, kMostVectors, [](auto strip) { return roll<decltype(strip)>; });
+  const Run run = with_strip(block, kMostVectors, [](auto strip) -> Run {
+    using St = decltype(strip);
+    if constexpr (St::n >= kWidth<typename St::S>) return roll<St>;
+    return nullptr;
+  });
   program.add(run, &arguments, sizeof arguments);
 }
 

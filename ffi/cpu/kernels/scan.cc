@@ -3,7 +3,7 @@
 // Windows that all hold one pivot are each a sum down from it plus a sum up from it, so nothing is
 // subtracted and a NaN stays in its windows.
 
-#include "cpu/kernels/strip.h"
+#include "cpu/kernels/byte_strip.h"
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
 namespace {
@@ -153,9 +153,12 @@ void plan_scan(const Block& block, Program& program) {
     s.src_ahead = kMostVectors * JAXPOOL_VECTOR_BYTES;
   }
   const bool is_plain = longest <= block.chain && !s.weight_pitch && !w.map;
-  const Run run = with_strip(block, kMostVectors, [&](auto strip) {
-    return is_plain ? scan<decltype(strip), true> : scan<decltype(strip), false>;
-  });
+  const auto in_integers = [](auto strip) { return scan<decltype(strip), true>; };
+  Run run = is_plain ? with_byte_strip(block, longest, program, in_integers) : nullptr;
+  if (!run)
+    run = with_strip(block, kMostVectors, [&](auto strip) {
+      return is_plain ? scan<decltype(strip), true> : scan<decltype(strip), false>;
+    });
   program.add(run, &s, sizeof s);
 }
 

@@ -105,7 +105,11 @@ void plan_slid_row(const Block& row, const Grid& grid, int64_t sources, const do
                         ceil_div(extent, width) * width,
                         keep_numbers(weights, sources, row, program),
                         row.scaling.all};
-  const Run run = with_types(row, [](auto a, auto b) { return slide<decltype(a), decltype(b)>; });
+  const Run run = with_types(row, [](auto a, auto b) -> Run {
+    if constexpr (sizeof(Reg<Sum<decltype(a)>>) >= kLeastSlidBytes)
+      return slide<decltype(a), decltype(b)>;
+    return nullptr;
+  });
   program.add(run, &arguments, sizeof arguments);
 }
 
