@@ -33,6 +33,7 @@ struct Cell {
 struct Tap {
   Place row;
   double weight;
+  int64_t is_fresh;  // whether no earlier result has read it
 };
 struct Line {
   Kept<Tap> taps;
@@ -44,7 +45,7 @@ struct Line {
 struct Gather : Frame {
   Kept<Line> lines;
   Kept<Cell> cells;
-  Kept<int64_t> fetches;  // in bytes from the last tap: those that no earlier result has read
+  int64_t fresh;  // the last taps of a cell, which are worth prefetching
   int64_t tap_pitch, copy_pitch;
   int64_t centre;  // which leaves each 8-bit source
 };
@@ -78,20 +79,19 @@ void gather(const void* arguments, Buffers buffers) {
           St::cover(R > 1 ? 0 : g.lanes, [&](int64_t lane) JAXPOOL_LAMBDA {
             St sums[R] = {};
             if constexpr (sizeof(Src) == 1) sums[0].fill(-g.centre * row_count * count);
-            const Src* from = nullptr;
             for (int64_t t = 0; t < row_count; ++t) {
+              const int64_t stale = line.taps.data[t].is_fresh ? count - g.fresh : count;
               for (int64_t j = 0, tap = src + lane; j < count; ++j, tap += g.tap_pitch) {
                 const S weight = kIrregular ? line.taps.data[t].weight * cell.terms[j].weight : 1;
-                from = rows[t] + (kIrregular ? src + lane + cell.terms[j].offset : tap);
+                const Src* from = rows[t] + (kIrregular ? src + lane + cell.terms[j].offset : tap);
                 unroll<R>([&](auto r) JAXPOOL_LAMBDA {
                   sums[r].add(St::from(from + r * src_pitch, last), weight);
                 });
+                if (j < stale) continue;
+                unroll<R>([&](auto r) JAXPOOL_LAMBDA {
+                  prefetch<St::n * sizeof(Src)>(from + r * src_pitch, g.src_ahead);
+                });
               }
-            }
-            for (const int64_t ahead : g.fetches) {
-              unroll<R>([&](auto r) JAXPOOL_LAMBDA {
-                prefetch<St::n * sizeof(Src)>(from, ahead + r * src_pitch * sizeof(Src));
-              });
             }
             unroll<R>([&](auto r) JAXPOOL_LAMBDA { sums[r].scale(factors[r], g, lane, last); });
             const auto put = [&](Dst* to) JAXPOOL_LAMBDA {
@@ -138,6 +138,10 @@ List<Cell> cells_of(const Windows& w, int64_t most_copies, bool repeats, Program
   return cells;
 }
 
+int64_t fresh_taps(const Windows& w) {
+  return min(ceil_div(w.shift, w.period), w.spans[w.results / 2].count);
+}
+
 // Each of `lines` with each result along one more axis.
 List<Line> extend(const List<Line>& lines, const Windows& w, DType dtype, int64_t copies,
                   Program& program) {
@@ -149,8 +153,9 @@ List<Line> extend(const List<Line>& lines, const Windows& w, DType dtype, int64_
       List<int64_t> places(program);
       for (const Tap& tap : line.taps) {
         for (int64_t j = 0; j < cell.count; ++j)
-          taps.add(
-              {shifted(tap.row, cell.terms[j].offset, dtype), tap.weight * cell.terms[j].weight});
+          taps.add({shifted(tap.row, cell.terms[j].offset, dtype),
+                    tap.weight * cell.terms[j].weight,
+                    tap.is_fresh && j >= cell.count - fresh_taps(w)});
       }
       for (const int64_t place : line.places) {
         for (int64_t c = 0; c < cell.copies; ++c) places.add(place + c * w.dst_pitch);
@@ -177,20 +182,16 @@ void add_call(const Block& block, const List<Line>& lines, const List<Cell>& cel
       irregular |= cell.terms[j].weight != 1 || cell.terms[j].offset != j * w.step * w.src_pitch;
   }
   assert(rows <= kMostRows && count <= kLongestChain && !(irregular && block.scaling.centres));
-  const Frame frame(block, program);
-  List<int64_t> fetches(program);
-  if (frame.src_ahead) fetches.add(frame.src_ahead);
-  for (int d = 0; d <= block.outer_axes; ++d) {
-    const Windows& axis = d < block.outer_axes ? block.outer[d] : w;
-    const int64_t fresh =
-        min(ceil_div(axis.shift, axis.period), axis.spans[axis.results / 2].count);
-    for (int64_t i = 0, before = fetches.size(); i < before * (fresh - 1); ++i)
-      fetches.add(fetches.begin()[i] - axis.step * axis.src_pitch * size_of(block.src_type));
-  }
+  Frame frame(block, program);
+  // More than two streams share the lead, or their prefetches would crowd out the loads.
+  int64_t streams =
+      w.step * w.src_pitch * size_of(block.src_type) >= kBytesAhead / 2 ? fresh_taps(w) : 1;
+  for (int d = 0; d < block.outer_axes; ++d) streams *= fresh_taps(block.outer[d]);
+  if (streams > 2) frame.src_ahead = 2 * frame.src_ahead / streams;
   const Gather arguments{frame,
                          lines.keep(),
                          cells.keep(),
-                         fetches.keep(),
+                         frame.src_ahead ? fresh_taps(w) : 0,
                          w.step * w.src_pitch,
                          w.dst_pitch,
                          block.scaling.centres * block.scaling.offset};
@@ -216,7 +217,7 @@ void plan_sum_of_arrays(const Block& block, const Place* arrays, int64_t count, 
   const int64_t copies =
       block.lanes >= kPageLanes && block.dst_type == sum_type(block.dst_type) ? 1 : kMostCopies;
   List<Tap> taps(program);
-  for (int64_t i = 0; i < count; ++i) taps.add({arrays[i], 1});
+  for (int64_t i = 0; i < count; ++i) taps.add({arrays[i], 1, i + 1 == count});
   const Kept<int64_t> places = List<int64_t>::of(0, program).keep();
   auto lines = List<Line>::of({taps.keep(), places, 0, 0, block.scaling.all}, program);
   for (int d = 0; d < block.outer_axes; ++d)
