@@ -19,7 +19,7 @@ target_link_libraries(jaxpool_cpu PUBLIC jaxpool_problem)
 
 # Compiles the kernels once more, into the namespace `isa`, with the remaining arguments as flags.
 function(jaxpool_add_instruction_set isa vector_bytes)
-  set(sources cascade fold gather halve halve_bytes kernels permute roll scan slide weigh)
+  set(sources cascade fold gather halve halve_bytes kernels permute prefix roll scan slide weigh)
   list(TRANSFORM sources REPLACE ".+" "${ffi}/cpu/kernels/\\0.cc")
   add_library(jaxpool_${isa} OBJECT ${sources})
   target_link_libraries(jaxpool_${isa} PRIVATE jaxpool_problem)

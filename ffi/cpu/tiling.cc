@@ -95,7 +95,7 @@ class Tiler {
     if (s == 0) return !axis.adaptive() && most_taps(axis, true) >= kLeastSharedOverlap ? halo : 1;
     // Each tile within one window also repeats the steps that shrank that window's source.
     const int64_t window = volume(s) < volume(0) ? results(d) / problem_.sources(axis) : 1;
-    return std::max({window, std::min(4 * halo, kLeastLanes / 2), 2 * halo});
+    return std::max({window, std::min(4 * halo, kLeastLanes / 2), 3 * halo});
   }
 
   // Tiles are whole vectors, whole strides and whole sets of rows, so that most are alike.

@@ -54,10 +54,12 @@ Call call_for(int seed) {
     call.result_shape = {c, 1, 1, call.operand_shape[3]};
   } else if (seed % 32 > 2) {  // stride 1: 3x3 with many channels, or long windows with few
     const bool rolls = seed % 32 == 3;
-    const int64_t window = rolls ? 3 : 5 + n % 29,
+    const int64_t window = rolls   ? 3
+                           : n % 4 ? 5 + n % 29
+                                   : 40 + n % 111,
                   channels = rolls ? 8 + n % 150 : 1 + n % 5 / 3 * 2;
     const int64_t low = n / 3 % window, high = n / 7 % window, rows = window + h;
-    const int64_t cells = rolls ? window + c : 40 + 7 * w, less = window - 1 - low - high;
+    const int64_t cells = rolls ? window + c : window + 7 * w, less = window - 1 - low - high;
     call.window = {window, window}, call.stride = {1, 1};
     call.pad_low = {low, low}, call.pad_high = {high, high};
     call.operand_shape = {2, rows, cells, channels};
@@ -90,8 +92,8 @@ int main(int argc, char** argv) {
   for (const cpu::InstructionSet* isa : isas) {
     const std::string prefix = std::string(isa->name) + " ";
     for (const char* kernel :
-         {"cascade", "fold", "gather", "halve", "halve bytes", "integer strips", "permute", "roll",
-          "scan", "weigh", "weighted scan"})
+         {"cascade", "fold", "gather", "halve", "halve bytes", "integer strips", "permute",
+          "prefix", "roll", "scan", "weigh", "weighted scan"})
       reached[prefix + kernel];
     if (isa->vector_bytes >= 64) reached[prefix + "slide"];
     for (const char* path :

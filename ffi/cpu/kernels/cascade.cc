@@ -78,6 +78,7 @@ class Cascade {
     const int64_t spread = grid_.backward ? grid_.stride : 1;
     const int64_t first = grid_.backward ? grid_.origin : -grid_.origin;
     const bool is_scanned =
+        !can_slide(grid_.window, grid_.dilation * lanes_, width_of(block_)) &&
         grid_.window >= kLeastScannedLines * radix_to_lines(grid_.dilation * lanes_);
     if (spread == 1 && first <= 0 && first + w.sources >= cells && !w.weights && !w.map &&
         !is_scanned && block_.src_type == sums_ && w.src_pitch == lanes_ &&

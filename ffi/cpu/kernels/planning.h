@@ -47,8 +47,15 @@ inline int64_t starts_of(const Windows& w) {
 
 // slide.cc shifts by up to a vector, which only the widest ones do in one instruction.
 constexpr int kLeastSlidBytes = 64;
-inline bool can_slide(int64_t taps, int64_t step, int64_t width) {
+inline bool can_double(int64_t taps, int64_t step, int64_t width) {
   return JAXPOOL_VECTOR_BYTES >= kLeastSlidBytes && taps / 2 * step <= width;
+}
+
+// prefix.cc works in groups of a window's length, which must be several vectors.
+constexpr int64_t kLeastPrefixVectors = 8;
+inline bool can_slide(int64_t taps, int64_t step, int64_t width) {
+  return can_double(taps, step, width) ||
+         (2 * step <= width && taps * step >= kLeastPrefixVectors * width);
 }
 
 // An array that grows, while a block is planned.

@@ -10,6 +10,7 @@ namespace {
 
 constexpr int64_t kMostVectors = 8;
 constexpr int64_t kLeastShared = 3;  // fewer windows on a pivot are summed one by one
+constexpr int64_t kMostGroupBytes = 256 << 10, kSourcesAhead = 8;
 constexpr double kOne = 1;
 
 // Neighbouring windows of one residue class, and how many sources each has on either side.
@@ -28,7 +29,8 @@ struct Scan : Frame {
   const int64_t* map;
   int64_t src_pitch, step, weight_pitch, dst_pitch, chain;
   int64_t plane_weights;  // as in the block
-  Place lower;            // a strip for each window of a group
+  int64_t down_ahead;
+  Place lower;  // a strip for each window of a group
 };
 
 // The part of a sum that is too long for float32.
@@ -89,7 +91,7 @@ void scan(const void* arguments, Buffers buffers) {
       St::cover(s.lanes, [&](int64_t lane) JAXPOOL_LAMBDA {
         const auto* src = s.src_of<typename St::Src>(buffers, plane) + lane;
         auto* dst = s.dst_of<typename St::Dst>(buffers, plane) + group.dst + lane;
-        Walk<St, kPlain> down{src, group.pivot - s.step, -s.step, 0, s.chain};
+        Walk<St, kPlain> down{src, group.pivot - s.step, -s.step, s.down_ahead, s.chain};
         for (int64_t i = group.results; i-- > 0;)
           lower[i].assign(down.take(results[i].below, s, total));
         Walk<St, kPlain> up{src, group.pivot, s.step, s.src_ahead, s.chain};
@@ -143,9 +145,15 @@ void plan_scan(const Block& block, Program& program) {
          w.classes * w.dst_pitch,
          block.chain,
          block.plane_weights,
+         0,
          program.reserve(block.spare, most * vectors * JAXPOOL_VECTOR_BYTES)};
-  // The same strip of the next group. If windows share nothing, a later strip of this one.
-  if (most > 1) {
+  // The same strip of the next group, or of a later source if the cache would not hold a group. If
+  // windows share nothing, a later strip of this one.
+  if (most > 1 && most * block.lanes * size_of(block.src_type) > kMostGroupBytes) {
+    s.src_ahead = kSourcesAhead * w.step * w.src_pitch * size_of(block.src_type);
+    s.dst_ahead = kSourcesAhead * s.dst_pitch * size_of(block.dst_type);
+    s.down_ahead = -s.src_ahead;
+  } else if (most > 1) {
     if (s.src_ahead)
       s.src_ahead = most * w.classes * w.shift / w.period * w.src_pitch * size_of(block.src_type);
     if (s.dst_ahead) s.dst_ahead = most * s.dst_pitch * size_of(block.dst_type);

@@ -1,7 +1,7 @@
 // Windows at stride 1 that span up to two vectors, with few lanes. Vectors run along the row, and
 // the sums grow in registers: each round doubles their taps, and may then add one more.
 
-#include "cpu/kernels/strip.h"
+#include "cpu/kernels/row.h"
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
 namespace {
@@ -14,12 +14,9 @@ struct Growth {
   int64_t shift, doubles;
 };
 
-// In elements. The frame's lanes are a whole row of results.
-struct Slide : Frame {
+struct Slide : Row {
   Kept<Growth> growths;
-  int64_t sources, newest, lead;  // the last tap of result 0; how far its first lies before that
-  const void* weights;
-  double factor;
+  int64_t lead;  // how far the first tap of result 0 lies before its last, in whole vectors
 };
 
 template <class Src, class Dst>
@@ -36,23 +33,14 @@ void slide(const void* arguments, Buffers buffers) {
     const Src* const src = s.src_of<Src>(buffers, plane);
     Dst* const dst = s.dst_of<Dst>(buffers, plane);
     const S factor = s.of_plane<S>(plane) * S(s.factor);
-    const auto cells_at = [&](int64_t i) JAXPOOL_LAMBDA {
-      return s.weights ? load<W>(src + i) * load<W>(static_cast<const S*>(s.weights) + i)
-                       : load<W>(src + i);
-    };
     for (int64_t result = -s.lead; result < s.lanes; result += U * W) {
       const int64_t first = s.newest + result;
       prefetch<U * W * sizeof(Src)>(src, first * sizeof(Src) + s.src_ahead);
       V cells[U];
       if (first >= 0 && first + U * W <= s.sources) {
-        unroll<U>([&](auto u) JAXPOOL_LAMBDA { cells[u] = cells_at(first + u * W); });
+        unroll<U>([&](auto u) JAXPOOL_LAMBDA { cells[u] = s.inside(src, first + u * W); });
       } else {
-        unroll<U>([&](auto u) JAXPOOL_LAMBDA {
-          const int64_t i = first + u * W, end = s.sources - W;
-          cells[u] = i < 0     ? pick(V{}, cells_at(0), lanes_from<S>(max(W + i, 0)))
-                     : i > end ? pick(cells_at(end), V{}, lanes_from<S>(min(i - end, W)))
-                               : cells_at(i);
-        });
+        unroll<U>([&](auto u) JAXPOOL_LAMBDA { cells[u] = s.anywhere(src, first + u * W); });
       }
       Strip<S, Dst, W, U, 2> sums;
       unroll<U>([&](auto u) JAXPOOL_LAMBDA { sums.v[u] = cells[u]; });
@@ -91,20 +79,16 @@ void slide(const void* arguments, Buffers buffers) {
 void plan_slid_row(const Block& row, const Grid& grid, int64_t sources, const double* weights,
                    Program& program) {
   const int64_t width = width_of(row), extent = (grid.window - 1) * grid.dilation;
-  assert(can_slide(grid.window, grid.dilation, width) && min(sources, row.lanes) >= width);
+  const Row common(row, grid, sources, weights, program);
+  if (!can_double(grid.window, grid.dilation, width))
+    return plan_prefix(common, row, grid, program);
   List<Growth> growths(program);
   for (int bit = 63 - __builtin_clzll(grid.window); bit-- > 0;) {
     growths.add({(grid.window >> (bit + 1)) * grid.dilation, true});
     if (grid.window >> bit & 1) growths.add({grid.dilation, false});
   }
   assert(growths.size() <= kMostGrowths);
-  const Slide arguments{{row, program},
-                        growths.keep(),
-                        sources,
-                        grid.origin + extent,
-                        ceil_div(extent, width) * width,
-                        keep_numbers(weights, sources, row, program),
-                        row.scaling.all};
+  const Slide arguments{common, growths.keep(), ceil_div(extent, width) * width};
   const Run run = with_types(row, [](auto a, auto b) -> Run {
     if constexpr (sizeof(Reg<Sum<decltype(a)>>) >= kLeastSlidBytes)
       return slide<decltype(a), decltype(b)>;
