@@ -169,6 +169,16 @@ bool has_uniform_divisor(const Axis& axis) {
   return axis.divisor(0) == axis.window && axis.divisor(axis.windows - 1) == axis.window;
 }
 
+bool has_uniform_divisors(const Problem& problem) {
+  return std::all_of(problem.axes.begin(), problem.axes.end(), has_uniform_divisor);
+}
+
+bool has_exact_reciprocal(const Problem& problem) {
+  int exponent;
+  return has_uniform_divisors(problem) &&
+         std::abs(std::frexp(uniform_divisor(problem), &exponent)) == 0.5;
+}
+
 double uniform_divisor(const Problem& problem) {
   double divisor = problem.divisor;
   for (const Axis& axis : problem.axes) {

@@ -82,6 +82,10 @@ int64_t source_span(const Problem& problem, const Axis& axis, int64_t results);
 
 // Whether all windows have the same divisor.
 bool has_uniform_divisor(const Axis& axis);
+bool has_uniform_divisors(const Problem& problem);
+
+// Whether all windows share a power of two as their divisor, so that multiplying is as good.
+bool has_exact_reciprocal(const Problem& problem);
 
 // The problem's divisor, times those of the axes that have a uniform one.
 double uniform_divisor(const Problem& problem);

@@ -13,13 +13,13 @@ constexpr int64_t kShortRow = 32;     // elements; a part of one would not fill 
 
 int64_t floor_div(int64_t a, int64_t b) { return a / b - (a % b < 0); }
 
-Range reach_of(const Problem& problem, const Axis& axis, Range results) {
+Range reach_of(const Problem& problem, const Axis& axis, Range results, bool backward) {
   if (axis.adaptive()) {
     const int64_t from = problem.sources(axis), to = problem.results(axis);
     return {results.begin * from / to, ceil_div(results.end * from, to)};
   }
   const int64_t stride = axis.stride, low = axis.pad_low;
-  if (!problem.backward) {
+  if (!backward) {
     return {results.begin * stride - low, (results.end - 1) * stride - low + axis.extent()};
   }
   return {floor_div(results.begin + low - axis.extent(), stride) + 1,
@@ -29,8 +29,16 @@ Range reach_of(const Problem& problem, const Axis& axis, Range results) {
 }  // namespace
 
 AxisMap::AxisMap(const Problem& problem, const Axis& axis, Range results)
-    : problem_(&problem), axis_(axis), results_(results), reach_(reach_of(problem, axis, results)) {
-  const int64_t end = problem.backward ? axis.windows : axis.data_end;
+    : AxisMap(problem, axis, results, problem.backward) {}
+
+AxisMap::AxisMap(const Problem& problem, const Axis& axis, Range results, bool backward)
+    : problem_(&problem), axis_(axis), backward_(backward), results_(results) {
+  if (const auto mirror = backward ? Borders{axis}.transposed() : std::nullopt) {
+    axis_ = *mirror, backward_ = false;
+    halves_ends_ = axis.mode == Mode::kReflect;
+  }
+  reach_ = reach_of(problem, axis_, results, backward_);
+  const int64_t end = backward_ ? axis.windows : axis.data_end;
   sources_ = {std::clamp<int64_t>(reach_.begin, 0, end), std::clamp<int64_t>(reach_.end, 0, end)};
   // With the few cells that no window reads, rows stay contiguous for the steps before this one.
   const int64_t unread = end - sources_.end;
@@ -40,40 +48,43 @@ AxisMap::AxisMap(const Problem& problem, const Axis& axis, Range results)
     sources_.end = end;
   if (!has_borders(axis)) return;
 
-  const Borders borders{axis};
-  const Range interior = borders.interior(problem.backward);
-  meets_border_ = results.begin < interior.begin || results.end > interior.end;
+  const Borders borders{axis_};
+  meets_border_ = results.begin < interior().begin || results.end > interior().end;
   if (!meets_border_) return;
   Range hull{INT64_MAX, 0};
   const auto hold = [&](Range r) {
     if (r.size()) hull = {std::min(hull.begin, r.begin), std::max(hull.end, r.end)};
   };
-  if (problem.backward) {
+  if (backward_) {
     for (const Range positions : borders.positions_of(results)) {
       if (positions.size()) hold(AxisMap(problem, borders.unfolded(), positions).sources());
     }
   } else {
-    const Range positions = AxisMap(problem, borders.unfolded(), results).sources();
+    const Range positions = AxisMap(problem, borders.unfolded(), results, false).sources();
     for (int64_t p = positions.begin; p < positions.end; ++p)
       hold({borders.cell_at(p), borders.cell_at(p) + 1});
   }
   sources_ = {std::min(hull.begin, hull.end), hull.end};
 }
 
+Range AxisMap::interior() const {
+  const Range range = Borders{axis_}.interior(backward_);
+  return {range.begin + halves_ends_, range.end - halves_ends_};
+}
+
 int64_t AxisMap::period() const {
   if (axis_.adaptive()) return problem_->results(axis_) / std::gcd(axis_.size, axis_.windows);
-  return problem_->backward ? axis_.stride : 1;
+  return backward_ ? axis_.stride : 1;
 }
 
 int64_t AxisMap::phase() const {
   if (meets_border_) return -1 - results_.begin;
   // All the tiles within one long window copy its source.
-  if (problem_->backward && sources_.size() == 1 && axis_.dilation == 1 &&
-      has_uniform_divisor(axis_) && axis_.windows_of(results_.begin).count &&
-      axis_.windows_of(results_.end - 1).count)
+  if (backward_ && sources_.size() == 1 && axis_.dilation == 1 && has_uniform_divisor(axis_) &&
+      axis_.windows_of(results_.begin).count && axis_.windows_of(results_.end - 1).count)
     return INT64_MAX;
   bool interior = reach_.begin == sources_.begin && reach_.end == sources_.end;
-  if (interior && problem_->backward && !axis_.adaptive()) {
+  if (interior && backward_ && !axis_.adaptive()) {
     const auto whole = [&](int64_t i) {
       return !axis_.averaged || axis_.divisor(i) == axis_.window;
     };
@@ -84,7 +95,7 @@ int64_t AxisMap::phase() const {
 
 std::vector<double> AxisMap::factors(bool divides) const {
   if (has_uniform_divisor(axis_)) return {};
-  const Range windows = problem_->backward ? sources_ : results_;
+  const Range windows = backward_ ? sources_ : results_;
   std::vector<double> factors(windows.size());
   for (int64_t i = 0; i < windows.size(); ++i) {
     const double divisor = axis_.divisor(windows.begin + i);
@@ -94,14 +105,13 @@ std::vector<double> AxisMap::factors(bool divides) const {
 }
 
 Grid AxisMap::grid() const {
-  const bool backward = problem_->backward;
-  if (axis_.adaptive() || (backward && axis_.data_end < axis_.size) ||
+  if (axis_.adaptive() || (backward_ && axis_.data_end < axis_.size) ||
       (axis_.windows - 1) * axis_.stride + axis_.extent() > kMostPadded * axis_.size) {
     return {};
   }
   const int64_t lowest = results_.begin + axis_.pad_low - axis_.extent() + 1;
-  return {backward, axis_.window, axis_.stride, axis_.dilation,
-          backward ? sources_.begin * axis_.stride - lowest : reach_.begin - sources_.begin};
+  return {backward_, axis_.window, axis_.stride, axis_.dilation,
+          backward_ ? sources_.begin * axis_.stride - lowest : reach_.begin - sources_.begin};
 }
 
 // In whole numbers, so that exact sums stay exact. A window's overlaps add up to its divisor.
@@ -123,14 +133,17 @@ void AxisMap::list_areas(Tables& tables) const {
 // The windows that read each cell, where it lies or in a border.
 void AxisMap::list_readers(const std::vector<double>& factors, Tables& tables) const {
   const Borders borders{axis_};
-  const Axis flat = borders.unfolded();
+  Axis flat = borders.unfolded();
+  flat.averaged = true;
   for (int64_t cell = results_.begin; cell < results_.end; ++cell) {
     std::map<int64_t, int64_t> times;
     for (const Range positions : borders.positions_of({cell, cell + 1})) {
-      for (int64_t p = positions.begin; p < positions.end; ++p) {
-        const Taps<int64_t> taps = flat.windows_of(p);
-        for (int64_t t = 0; t < taps.count; ++t)
-          ++times[taps.first + t * flat.window_step - sources_.begin];
+      if (!positions.size()) continue;
+      flat.count_begin = positions.begin, flat.count_end = std::min(positions.end, flat.data_end);
+      const Range windows = reach_of(*problem_, flat, positions, true);
+      for (int64_t i = std::max<int64_t>(windows.begin, 0); i < std::min(windows.end, flat.windows);
+           ++i) {
+        if (const int64_t taps = flat.divisor(i)) times[i - sources_.begin] += taps;
       }
     }
     tables.spans.push_back(
@@ -145,6 +158,10 @@ void AxisMap::list_readers(const std::vector<double>& factors, Tables& tables) c
 Windows AxisMap::listed(const Tables& tables) const {
   Windows windows = kCopy;
   windows.spans = tables.spans.data(), windows.map = tables.map.data();
+  // The end cell of an "edge" is read by the first or last windows in order, which needs no map.
+  if (backward_ && results_.size() == 1 && !tables.map.empty() &&
+      tables.map.back() + 1 == static_cast<int64_t>(tables.map.size()))
+    windows.map = nullptr;
   windows.weights = tables.weights.empty() ? nullptr : tables.weights.data();
   windows.results = results_.size(), windows.sources = tables.map.size();
   return windows;
@@ -166,14 +183,20 @@ Windows AxisMap::folding(Tables& tables) const {
 }
 
 Windows AxisMap::windows(const std::vector<double>& factors, Tables& tables) const {
-  const bool backward = problem_->backward;
-  if (meets_border_ && !backward) {
+  if (meets_border_ && !backward_) {
     const Borders borders{axis_};
-    const AxisMap flat(*problem_, borders.unfolded(), results_);
+    const AxisMap flat(*problem_, borders.unfolded(), results_, false);
     Windows windows = flat.windows(factors, tables);
     for (int64_t p = flat.sources_.begin; p < flat.sources_.end; ++p)
       tables.map.push_back(borders.cell_at(p) - sources_.begin);
     windows.map = tables.map.data();
+    if (!halves_ends_) return windows;
+    const auto weight = [&](int64_t cell) { return cell == 0 || cell == axis_.size - 1 ? 2. : 1.; };
+    for (const int64_t source : tables.map)
+      tables.weights.push_back(weight(sources_.begin + source));
+    for (int64_t i = 0; i < results_.size(); ++i)
+      tables.spans[i].factor /= weight(results_.begin + i);
+    windows.weights = tables.weights.data();
     return windows;
   }
   Windows windows{};
@@ -183,20 +206,20 @@ Windows AxisMap::windows(const std::vector<double>& factors, Tables& tables) con
   } else {
     tables.spans.reserve(results_.size());
     for (int64_t i = results_.begin; i < results_.end; ++i) {
-      const Taps<int64_t> taps = backward ? axis_.windows_of(i) : axis_.cells_of(i);
+      const Taps<int64_t> taps = backward_ ? axis_.windows_of(i) : axis_.cells_of(i);
       tables.spans.push_back({taps.count ? taps.first - sources_.begin : 0, taps.count,
-                              backward || factors.empty() ? 1 : factors[i - results_.begin]});
+                              backward_ || factors.empty() ? 1 : factors[i - results_.begin]});
     }
     windows.spans = tables.spans.data();
     windows.results = results_.size(), windows.sources = sources_.size();
-    windows.step = backward ? axis_.window_step : axis_.dilation;
-    windows.classes = backward ? axis_.dilation : axis_.window_step;
-    windows.weights = backward && !factors.empty() ? factors.data() : nullptr;
+    windows.step = backward_ ? axis_.window_step : axis_.dilation;
+    windows.classes = backward_ ? axis_.dilation : axis_.window_step;
+    windows.weights = backward_ && !factors.empty() ? factors.data() : nullptr;
     windows.grid = grid();
   }
   windows.period = period();
   windows.shift = axis_.adaptive() ? problem_->sources(axis_) / std::gcd(axis_.size, axis_.windows)
-                  : backward       ? 1
+                  : backward_      ? 1
                                    : axis_.stride;
   return windows;
 }

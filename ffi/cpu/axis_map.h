@@ -20,6 +20,12 @@ class AxisMap {
   Range results() const { return results_; }
   Range sources() const { return sources_; }
 
+  // The results of the whole axis that its borders have no part in. Its size may be negative.
+  Range interior() const;
+
+  // Whether the borders are added to their cells, as in a gradient that is not itself a pooling.
+  bool folds() const { return meets_border_ && backward_; }
+
   // Whether a border that repeats cells has a part in the results.
   bool meets_border() const { return meets_border_; }
 
@@ -37,6 +43,7 @@ class AxisMap {
   Windows folding(Tables& tables) const;
 
  private:
+  AxisMap(const Problem& problem, const Axis& axis, Range results, bool backward);
   int64_t period() const;
   Grid grid() const;
   Windows listed(const Tables& tables) const;
@@ -45,6 +52,7 @@ class AxisMap {
 
   const Problem* problem_;
   Axis axis_;
+  bool backward_, halves_ends_ = false;
   Range results_, reach_, sources_;  // the reach takes in the padding
   bool meets_border_ = false;
 };

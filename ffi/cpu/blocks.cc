@@ -1,7 +1,6 @@
 #include "cpu/blocks.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "cpu/weights.h"
 
@@ -13,12 +12,8 @@ constexpr int64_t kErrorBudget = 128;
 
 // Whether results are divided by their factors. Otherwise those are reciprocals.
 bool divides(const Plan& plan) {
-  const Problem& problem = plan.problem;
-  if (problem.backward || size_of(plan.result_type) == 2) return false;
-  // The reciprocal of a power of two is exact.
-  int exponent;
-  return std::abs(std::frexp(uniform_divisor(problem), &exponent)) != 0.5 ||
-         !std::all_of(problem.axes.begin(), problem.axes.end(), has_uniform_divisor);
+  return !plan.problem.backward && size_of(plan.result_type) != 2 &&
+         !has_exact_reciprocal(plan.problem);
 }
 
 // One step. Going forward, the last applies the factors of every axis. Going backward, each

@@ -44,6 +44,16 @@ Range Borders::interior(bool backward) const {
   return {low ? cell_at(0) + 1 : 0, high ? cell_at(low + axis.size + high - 1) : axis.size};
 }
 
+std::optional<Axis> Borders::transposed() const {
+  if (!has_borders(axis) || axis.mode == Mode::kEdge || axis.stride != 1 || axis.pad_low != low ||
+      axis.count_end != axis.size + high || axis.windows != axis.size ||
+      low + high != axis.extent() - 1 || (axis.mode != Mode::kWrap && low != high))
+    return {};
+  Axis mirror = axis;
+  mirror.pad_low = high, mirror.count_begin = -high, mirror.count_end = axis.size + low;
+  return mirror;
+}
+
 bool Borders::are_long() const {
   return has_borders(axis) && std::max({axis.window, low, high}) > kMostListedTaps;
 }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 
 #include "problem.h"
 
@@ -30,6 +31,10 @@ struct Borders {
 
   // The results that the borders have no part in. Its size may be negative.
   Range interior(bool backward) const;
+
+  // The pooling that is the transpose of this one, if any: it must keep the size, and wrap around
+  // or be centred. That of "reflect" also doubles its end sources, and halves its end results.
+  std::optional<Axis> transposed() const;
 
   // Whether listing the sources of a result costs too much. Kernels then take the rims apart.
   bool are_long() const;

@@ -145,8 +145,7 @@ Plan make_plan(Problem problem, DType result_type, const InstructionSet& isa) {
 int64_t parts_of(const Problem& problem) {
   const Axis& axis = problem.axes[1];
   if (problem.backward || problem.rounding || problem.weighted || !is_global(axis) ||
-      problem.axes[0].size >= kEnoughItems ||
-      !std::all_of(problem.axes.begin(), problem.axes.end(), has_uniform_divisor)) {
+      problem.axes[0].size >= kEnoughItems || !has_uniform_divisors(problem)) {
     return 1;
   }
   const int64_t sources = problem.source_elements();

@@ -10,7 +10,7 @@ void plan_rims(const Plan& plan, std::vector<AxisMap> maps, const Step& step, co
   const Problem& problem = plan.problem;
   const int d = step.begin;
   const Borders borders{problem.axes[d]};
-  const Range all = maps[d].results(), interior = borders.interior(problem.backward);
+  const Range all = maps[d].results(), interior = maps[d].interior();
   const int64_t first_source = maps[d].sources().begin;
   const int64_t lanes = dst.pitches[d], least = ceil_div(plan.width, lanes);  // to fill a vector
   int64_t begin =
@@ -23,13 +23,24 @@ void plan_rims(const Plan& plan, std::vector<AxisMap> maps, const Step& step, co
     const View from = src.part(d, sources.begin - first_source, sources.size());
     plan_step(plan, maps, step, from, to, isa, program, pass);
   };
+  // Only the end cells differ from those of zero padding.
+  if (problem.backward && borders.axis.mode == Mode::kEdge) {
+    Axis zeros = borders.axis;
+    zeros.mode = Mode::kPlain;
+    pool(zeros, all, dst, Pass::kOnly);
+    for (const int64_t cell : {all.begin, all.end - 1}) {
+      if (cell < interior.begin || cell >= interior.end)
+        pool(borders.axis, {cell, cell + 1}, dst.part(d, cell - all.begin, 1), Pass::kOnly);
+    }
+    return;
+  }
   const bool lists = least > 1 && std::max({borders.axis.window, 2 * borders.low,
                                             2 * borders.high}) <= kMostPermutedTaps;
   for (const Range part : {Range{all.begin, begin}, Range{begin, end}, Range{end, all.end}}) {
     if (!part.size()) continue;
     const View to = dst.part(d, part.begin - all.begin, part.size());
     const AxisMap map(problem, borders.axis, part);
-    if (!problem.backward || !map.meets_border() || lists) {
+    if (!map.folds() || lists) {
       pool(borders.axis, part, to, Pass::kOnly);
       continue;
     }

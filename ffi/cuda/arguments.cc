@@ -205,7 +205,7 @@ Tile arguments_of(const Layout& layout) {
   const double divisor = uniform_divisor(problem),
                reciprocal = layout.is_uniform() ? 1 / divisor : 1;
   tile.of_floats = {float(divisor), float(reciprocal)}, tile.of_doubles = {divisor, reciprocal};
-  tile.divides = !problem.backward && layout.is_uniform() && !has_exact_reciprocal(divisor);
+  tile.divides = !problem.backward && layout.is_uniform() && !has_exact_reciprocal(problem);
   return tile;
 }
 

@@ -1,7 +1,6 @@
 // A problem's axes in the forms that the kernels take.
 #pragma once
 
-#include <cmath>
 #include <cstdlib>
 
 #include "cuda/spans.h"
@@ -40,11 +39,6 @@ inline Spans divisors_of(const Axis& axis) {
   spans.low -= axis.count_begin, spans.high -= axis.count_begin;
   spans.limit = axis.count_end - axis.count_begin;
   return spans;
-}
-
-inline bool has_exact_reciprocal(double divisor) {
-  int exponent;
-  return std::abs(std::frexp(divisor, &exponent)) == 0.5;
 }
 
 }  // namespace jaxpool::cuda

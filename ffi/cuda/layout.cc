@@ -41,9 +41,7 @@ Layout Layout::with(int d, int64_t results) const {
   return other;
 }
 
-bool Layout::is_uniform() const {
-  return std::all_of(problem_->axes.begin(), problem_->axes.end(), has_uniform_divisor);
-}
+bool Layout::is_uniform() const { return has_uniform_divisors(*problem_); }
 
 Box Layout::box_of_array(bool of_cells) const {
   const int64_t packet = kPacketBytes / size_of(problem_->dtype);

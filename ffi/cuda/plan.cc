@@ -78,8 +78,7 @@ bool plan_strips(Problem problem, Device device, Plan& plan) {
   const Axis& row = problem.axes[kRow];
   Strips& s = plan.strips;
   s.column_taps = taps(kColumn);
-  const bool is_uniform =
-      std::all_of(problem.axes.begin(), problem.axes.end(), has_uniform_divisor);
+  const bool is_uniform = has_uniform_divisors(problem);
   s.weighs = problem.backward && !is_uniform;
   // A packet of half precision leaves no registers to both roll and weigh.
   s.rolls = !(s.weighs && packet > 4) && row.window == kRolledTaps && row.stride == 1 &&
@@ -110,7 +109,7 @@ bool plan_strips(Problem problem, Device device, Plan& plan) {
   }
   const double divisor = uniform_divisor(problem);
   s.scale = {float(divisor), float(1 / divisor)};
-  s.divides = !problem.backward && !(is_uniform && (has_exact_reciprocal(divisor) || packet > 4));
+  s.divides = !problem.backward && !has_exact_reciprocal(problem) && !(is_uniform && packet > 4);
   plan.kernel = Kernel::kStrips, plan.grid = ceil_div(s.items, kThreads), plan.is_efficient = true;
   return true;
 }

@@ -25,7 +25,7 @@ namespace {
 Call call_for(int seed) {
   if (seed % 32 == 0) return test::random_call(seed, 100000, 600000);
   Call call = test::random_call(seed, 1, 30000);
-  if (seed % 32 > 7) return call;
+  if (seed % 32 > 8) return call;
   const int64_t n = seed / 32, k = 2 << n % 3, w = 16 + n % 23, h = 2 + n % 5, c = 1 + n % 7;
   call.axes = {1, 2};
   call.dilation = {1, 1}, call.pad_low = call.pad_high = {0, 0};
@@ -48,6 +48,15 @@ Call call_for(int seed) {
     call.window = {a, b}, call.stride = {1, stride}, call.pad_low = call.pad_high = {a / 2, n % b};
     call.operand_shape = {2, 3, cells, channels};
     call.result_shape = {2, 4 - a % 2, (cells + n % b * 2 - b) / stride + 1, channels};
+  } else if (seed % 32 == 8) {  // borders that keep the size, centred or nearly so
+    const int64_t a = 2 + n % 4, b = n % 5 ? 2 + n % 37 : 100 + n % 61, apart = 1 + n / 7 % 3 / 2;
+    call.window = {a, b}, call.stride = {1, 1}, call.dilation = {1, apart};
+    call.pad_low = {a / 2, (b - 1) * apart / 2};
+    call.pad_high = {(a - 1) / 2, (b - 1) * apart - call.pad_low[1]};
+    call.modes = {n / 3 % 5, 1 + n / 2 % 4};
+    call.operand_shape = {2, 1 + h, call.pad_high[1] + 1 + n * 17 % 150,
+                          n % 3 ? 1 + n % 3 / 2 * 2 : w};
+    call.result_shape = call.operand_shape;
   } else if (seed % 32 == 5) {  // a mean over tokens
     call.window = {0, 0}, call.stride = {1, 1};
     call.operand_shape = {c, h, w, 3 + n * 13 % 400},
@@ -97,12 +106,13 @@ int main(int argc, char** argv) {
       reached[prefix + kernel];
     if (isa->vector_bytes >= 64) reached[prefix + "slide"];
     for (const char* path :
-         {"several axes", "parts", "threads", "long borders", "areas", "rounding"})
+         {"several axes", "parts", "threads", "long borders", "mirrored", "areas", "rounding"})
       reached[prefix + path];
   }
 
   for (int seed = first; seed < first + count; ++seed) {
-    Call call = seed % 3 ? call_for(seed) : test::with_cpu_features(call_for(seed), seed);
+    Call call =
+        seed % 3 || seed % 32 == 8 ? call_for(seed) : test::with_cpu_features(call_for(seed), seed);
     if (seed % 7 == 0) call = test::with_weights(call, seed);
     for (const cpu::InstructionSet* isa : isas) {
       const auto pool = [&](const Problem& problem, const void* operand, void* result,
@@ -118,6 +128,7 @@ int main(int argc, char** argv) {
           reached[prefix + "several axes"] += step.end - step.begin > 1;
         for (const Axis& axis : problem.axes) {
           reached[prefix + "long borders"] += cpu::Borders{axis}.are_long();
+          reached[prefix + "mirrored"] += problem.backward && cpu::Borders{axis}.transposed();
           reached[prefix + "areas"] += axis.mode == Mode::kArea;
         }
         reached[prefix + "rounding"] += problem.rounding.has_value();

@@ -324,6 +324,8 @@ void check(const Call& call, const Pool& pool, int offset) {
     double bound = std::abs(magnitudes[i]) * (size == 8 ? 1e-12 : 1e-5);
     if (size == 2)
       bound += std::ldexp(std::max(std::abs(expected), 0x1p-14), -fraction_bits(call.dtype) - 1);
+    const bool overflows = result_type == DType::kF16 && std::abs(expected) + bound >= 65520;
+    if (overflows && actual == expected * INFINITY) continue;
     if (std::isfinite(expected)
             ? std::abs(actual - expected) <= bound
             : actual == expected || (std::isnan(actual) && std::isnan(expected))) {

@@ -33,10 +33,18 @@ class Cascade {
 
   void plan() {
     const Windows& w = block_.along;
-    List<Place> arrays(program_);
-    add_taps({padded(), grid_.window, grid_.dilation * lanes_}, starts_ * lanes_, arrays);
+    const Term all{padded(), grid_.window, grid_.dilation * lanes_};
+    const int64_t length = starts_ * lanes_, width = width_of(block_);
     Block last = block_;
-    last.src = *arrays.begin(), last.src_type = sums_, last.planes.src_pitch = pitch_;
+    last.src = all.at, last.src_type = sums_, last.planes.src_pitch = pitch_, last.spare = spare_;
+    if (starts_ == w.results && length >= kLeastSlidVectors * width &&
+        can_slide(all.taps, all.step, width)) {
+      return plan_slid_row(as_one_row(last, program_), {false, all.taps, 1, all.step, 0},
+                           length + (all.taps - 1) * all.step, nullptr, program_);
+    }
+    List<Place> arrays(program_);
+    add_taps(all, length, arrays);
+    last.src = *arrays.begin();
     if (starts_ > w.results) {  // a stride picks from the sums at every start
       List<Span> spans(program_, w.results);
       for (int64_t i = 0; i < w.results; ++i) spans.add({i * grid_.stride, 1, w.spans[i].factor});

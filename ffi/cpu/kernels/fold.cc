@@ -20,6 +20,7 @@ struct Fold : Frame {
   Kept<Window> spans;
   Kept<Picks> folds;
   int64_t dst_pitch;
+  const void* weights;  // of each element of a row, or null
 };
 
 template <class Src, class Dst>
@@ -29,12 +30,12 @@ struct Folder {
   static constexpr int W = kWidth<S>, Q = kQuad<S>;
 
   // Adds up the vectors of R stretches of `count` elements, which are at least one vector.
-  template <int R>
+  template <int R, class Weigh>
   JAXPOOL_INLINE static void sum(const Src* src, const Src* tail, Picks rest, int64_t apart,
-                                 int64_t pitch, int64_t ahead, V (&sums)[R]) {
+                                 int64_t pitch, int64_t ahead, V (&sums)[R], Weigh weigh) {
     const auto add = [&](const Src* at, auto with) JAXPOOL_LAMBDA {
       unroll<R>([&](auto r) JAXPOOL_LAMBDA {
-        sums[r] += with(load<W>(at + r * apart));
+        sums[r] += with(weigh(load<W>(at + r * apart), at, r * apart));
         prefetch(at + r * apart, ahead);
       });
     };
@@ -43,15 +44,21 @@ struct Folder {
   }
 
   // One window of any length and any lanes. Loads are whole cells apart.
-  JAXPOOL_INLINE static void total(const Fold& f, const Src* src, int64_t count, int64_t pitch,
+  JAXPOOL_INLINE static void total(const Fold& f, const Src* row, const Window& span, int64_t pitch,
                                    double* totals) {
+    const Src* src = row + span.first;
+    int64_t count = span.count;
+    const S* const weights = static_cast<const S*>(f.weights);
+    const auto weigh = [&](V v, const Src* at, int64_t further) JAXPOOL_LAMBDA {
+      return weights ? v * load<W>(weights + (at - row) + further) : v;
+    };
     const auto fold = [&](V sums) JAXPOOL_LAMBDA {
       for (const Picks& picks : f.folds) sums += (V)pick((Picks)sums, picks);
       for (int64_t c = 0; c < f.lanes; ++c) totals[c] += sums[c];
     };
     const auto sum_from = [&](int64_t length, int64_t ahead, auto& sums) JAXPOOL_LAMBDA {
       const Picks rest = lanes_from<S>((pitch - (length - W) % pitch) % pitch);
-      sum(src, src + length - W, rest | (rest >= kWords), length, pitch, ahead, sums);
+      sum(src, src + length - W, rest | (rest >= kWords), length, pitch, ahead, sums, weigh);
     };
     while (count >= 4 * kChains * pitch) {
       const int64_t each = min(count / (kChains * pitch) - 1, kLongestSum) * pitch;
@@ -62,7 +69,8 @@ struct Folder {
     }
     V sums[1] = {};
     if (count >= W) return sum_from(count, f.src_ahead, sums), fold(sums[0]);
-    for (int64_t i = 0; i < count; ++i) totals[i % f.lanes] += load<1>(src + i)[0];
+    for (int64_t i = 0; i < count; ++i)
+      totals[i % f.lanes] += load<1>(src + i)[0] * (weights ? weights[src + i - row] : 1);
   }
 
   static void one_by_one(const void* arguments, Buffers buffers) {
@@ -73,7 +81,7 @@ struct Folder {
       Dst* dst = f.dst_of<Dst>(buffers, plane);
       for (const Window& span : f.spans) {
         double totals[W] = {};
-        total(f, src + span.first, span.count, pitch, totals);
+        total(f, src, span, pitch, totals);
         for (int64_t c = 0; c < f.lanes; ++c) {
           Strip<Src, Dst, 1, 1> one{{{S(totals[c])}}};
           one.scale(f.of_plane<S>(plane) * S(span.factor), f, c, 0);
@@ -100,7 +108,9 @@ struct Folder {
       for (const Window& span : f.spans) {
         V sums[Q] = {};
         sum(src + span.first, src + span.tail, load_bytes<Picks>(span.picks), f.planes.src_pitch, W,
-            ahead, sums);
+            ahead, sums, [&](V v, const Src* at, int64_t) JAXPOOL_LAMBDA {
+              return f.weights ? v * load<W>(static_cast<const S*>(f.weights) + (at - src)) : v;
+            });
         V all = sum_cells<Q>(sums);
         unroll<(W >= 2 * Q) + (W >= 4 * Q)>(
             [&](auto) JAXPOOL_LAMBDA { all = sum_pairs(all, all, all, all); });
@@ -124,6 +134,7 @@ void plan_planes(const Block& block, Program& program) {
   const Windows& w = block.along;
   const int64_t width = width_of(block), lanes = block.lanes, words = lanes * kWords / width;
   bool by_quads = lanes == 1 && block.planes.count >= kChains && !block.scaling.lanes &&
+                  (!w.weights || w.sources >= width) &&
                   block.readable - (block.planes.count - 1) * block.planes.src_pitch >= width;
   List<Window> spans(program, w.results);
   for (const Span* span = w.spans; span < w.spans + w.results; ++span) {
@@ -146,7 +157,12 @@ void plan_planes(const Block& block, Program& program) {
     for (int i = 0; i < kWords; ++i) picks[i] = i < (cells - half) * words ? i + half * words : -1;
     folds.add(picks);
   }
-  const Fold arguments{{block, program}, spans.keep(), folds.keep(), w.dst_pitch};
+  const Fold arguments{
+      {block, program},
+      spans.keep(),
+      folds.keep(),
+      w.dst_pitch,
+      keep_numbers(weights_by_element(block, program), w.sources * lanes, block, program)};
   const Run run = with_types(block, [&](auto src, auto dst) {
     using F = Folder<decltype(src), decltype(dst)>;
     return by_quads ? F::by_quads : F::one_by_one;
@@ -159,7 +175,7 @@ void plan_planes(const Block& block, Program& program) {
 // In a long row, the periods between the borders serve as planes.
 void plan_fold(const Block& block, Program& program) {
   const Windows& w = block.along;
-  assert(block.outer_axes == 0 && !w.weights && !w.map && w.step * w.src_pitch == block.lanes);
+  assert(block.outer_axes == 0 && !w.map && w.step * w.src_pitch == block.lanes);
   assert(block.lanes < width_of(block));
   const Interior interior(w);
   const int64_t periods = (interior.end - interior.begin) / w.period;

@@ -15,7 +15,7 @@ constexpr int64_t kStreamLanes = 256;  // from here on, each tap is a stream fro
 constexpr int64_t kMostStreams = 16;   // that the hardware follows
 constexpr int64_t kMostOverlap = 7;    // windows on a source; beyond it, sharing their sums pays
 constexpr int64_t kMostRolledFloats = 128;  // lanes; more need several passes over a row in memory
-constexpr int64_t kLeastSlidTaps = 5, kLeastSlidVectors = 4;  // that repay a row's lead
+constexpr int64_t kLeastSlidTaps = 5;
 
 struct Shape : Block {
   int64_t width, taps = 0;  // the most sources of a result
@@ -37,7 +37,7 @@ struct Shape : Block {
 
     const bool by_quads = lanes == 1 && (planes.count >= 4 || w.results >= 8 * w.period);
     fold_cost = (by_quads ? kQuadFoldCost : kLoneFoldCost + 4 * lanes) + mean_taps * vectors;
-    if (lanes >= width || w.weights || w.map || w.step * w.src_pitch != lanes)
+    if (lanes >= width || (w.weights && w.results > 1) || w.map || w.step * w.src_pitch != lanes)
       fold_cost = kImpossible;
 
     const int64_t picked = w.grid.stride > 1 ? w.sources : 0;

@@ -58,6 +58,8 @@ inline bool can_slide(int64_t taps, int64_t step, int64_t width) {
          (2 * step <= width && taps * step >= kLeastPrefixVectors * width);
 }
 
+constexpr int64_t kLeastSlidVectors = 4;  // that repay the lead of a row
+
 // An array that grows, while a block is planned.
 template <class T>
 class List {
@@ -222,6 +224,15 @@ inline Block as_one_row(Block block, Program& program) {
   }
   block.lanes = all, block.along = kCopy, block.scaling.lanes = varies ? factors.begin() : nullptr;
   return block;
+}
+
+// The weight of each element of a row of sources, or null.
+inline const double* weights_by_element(const Block& block, Program& program) {
+  const Windows& w = block.along;
+  if (!w.weights) return nullptr;
+  List<double> weights(program, w.sources * block.lanes);
+  for (int64_t i = 0; i < w.sources * block.lanes; ++i) weights.add(w.weights[i / block.lanes]);
+  return weights.begin();
 }
 
 // The results between the borders: whole periods that are all alike.

@@ -101,11 +101,9 @@ void plan_slide(const Block& block, Program& program) {
   const Windows& w = block.along;
   const int64_t lanes = block.lanes, origin = w.grid.backward ? -w.grid.origin : w.grid.origin;
   assert(w.grid.stride == 1 && w.src_pitch == lanes && w.dst_pitch == lanes);
-  List<double> weights(program);
-  for (int64_t i = 0; w.weights && i < w.sources * lanes; ++i) weights.add(w.weights[i / lanes]);
   const Grid grid{false, w.grid.window, 1, w.grid.dilation * lanes, origin * lanes};
   plan_slid_row(as_one_row(block, program), grid, w.sources * lanes,
-                w.weights ? weights.begin() : nullptr, program);
+                weights_by_element(block, program), program);
 }
 
 }  // namespace jaxpool::cpu::JAXPOOL_ISA
