@@ -18,6 +18,16 @@ def test_random_borders(seed):
     check_case(random_bordered_case(seed), DTYPES[seed % 4], implementation, poison=seed % 3 == 0)
 
 
+@pytest.mark.parametrize("mode", BORDERS)
+@pytest.mark.parametrize("window, dilation", [(3, 1), (4, 1), (9, 2), (131, 1)])
+@pytest.mark.parametrize("channels", [1, 3, 40])
+def test_borders_that_keep_the_size(mode, window, dilation, channels):
+    pad = ((window - 1) * dilation // 2, window * dilation // 2 - dilation // 2)
+    case = fixed((2, 150, channels), [1], window, 1, pad, dilation=dilation, pad_mode=mode)
+    assert case.result_shape == case.shape
+    check_case(case, poison=True)
+
+
 @pytest.mark.cpu
 @pytest.mark.parametrize("mode", BORDERS)
 @pytest.mark.parametrize(

@@ -138,7 +138,13 @@ void AxisMap::list_readers(const std::vector<double>& factors, Tables& tables) c
   for (int64_t cell = results_.begin; cell < results_.end; ++cell) {
     std::map<int64_t, int64_t> times;
     for (const Range positions : borders.positions_of({cell, cell + 1})) {
-      if (!positions.size()) continue;
+      if (positions.size() == 1) {
+        const Taps<int64_t> taps = flat.windows_of(positions.begin);
+        for (int64_t t = 0; t < taps.count; ++t)
+          ++times[taps.first + t * flat.window_step - sources_.begin];
+      }
+      if (positions.size() <= 1) continue;
+      // The whole border of an "edge". A divisor counts a window's taps within a range.
       flat.count_begin = positions.begin, flat.count_end = std::min(positions.end, flat.data_end);
       const Range windows = reach_of(*problem_, flat, positions, true);
       for (int64_t i = std::max<int64_t>(windows.begin, 0); i < std::min(windows.end, flat.windows);
@@ -191,6 +197,7 @@ Windows AxisMap::windows(const std::vector<double>& factors, Tables& tables) con
       tables.map.push_back(borders.cell_at(p) - sources_.begin);
     windows.map = tables.map.data();
     if (!halves_ends_) return windows;
+    // Both factors are exact, though a source past half of the range overflows.
     const auto weight = [&](int64_t cell) { return cell == 0 || cell == axis_.size - 1 ? 2. : 1.; };
     for (const int64_t source : tables.map)
       tables.weights.push_back(weight(sources_.begin + source));

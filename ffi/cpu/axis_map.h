@@ -52,7 +52,8 @@ class AxisMap {
 
   const Problem* problem_;
   Axis axis_;
-  bool backward_, halves_ends_ = false;
+  bool backward_;             // but not for a gradient that `Borders::transposed` makes a pooling
+  bool halves_ends_ = false;  // as such a gradient of "reflect" does
   Range results_, reach_, sources_;  // the reach takes in the padding
   bool meets_border_ = false;
 };

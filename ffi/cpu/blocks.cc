@@ -32,9 +32,9 @@ class Blocks {
     const double divisor = last ? uniform_divisor(plan.problem) : 1;
     block_.scaling.all = block_.scaling.divides ? divisor : 1 / divisor;
     if (const auto& rounding = plan.problem.rounding) {
-      const bool centres = plan.steps[0].end == 0 ? step.end == 0 : last;
-      block_.scaling.offset = centres ? rounding->zero_point : 0;
-      block_.scaling.centres = plan.in_integers;
+      const bool subtracts = plan.steps[0].end == 0 ? step.end == 0 : last;
+      block_.scaling.offset = subtracts ? rounding->zero_point : 0;
+      block_.scaling.centres = plan.gathers_bytes;
       block_.scaling.zero_point = rounding->zero_point;
       block_.scaling.ties_away = rounding->ties_away;
     }

@@ -67,7 +67,7 @@ struct Scaling {
   // rounded, plus `zero_point`.
   int64_t offset = 0, zero_point = 0;
   bool ties_away = false;
-  bool centres = false;  // whether `offset` leaves each source instead, which only a gather can do
+  bool centres = false;  // whether it is subtracted from each source instead, as only a gather can
 };
 
 constexpr int64_t kMostHalvedWindow = 8;  // halve.cc takes the powers of two up to it

@@ -13,9 +13,9 @@ namespace {
 constexpr int64_t kMostOverlappingTaps = 9, kMostDisjointTaps = 16;
 constexpr int64_t kMostFusedBorders = 2;   // each can add a tap, going backward
 constexpr int64_t kMostIntegerWindow = 8;  // longer ones share their sums
-constexpr int64_t kLeastIntegerRow = 8;    // vectors, that repay the row's ends
-constexpr double kLeastCopiedGrowth = 8;   // from which a copy of the sources costs next to nothing
-constexpr double kLeastGrowth = 1.25;      // of a step that expands; padding adds less
+constexpr int64_t kVectorsPerPad = 4;     // of a row of bytes, that repay a padded result in floats
+constexpr double kLeastCopiedGrowth = 8;  // from which a copy of the sources costs next to nothing
+constexpr double kLeastGrowth = 1.25;     // of a step that expands; padding adds less
 constexpr int64_t kBytesPerPart = 256 << 10;  // of an operand that is summed in parts
 constexpr int64_t kLeastPart = 32;  // sources for each sum, or finishing would take as long
 constexpr int64_t kMostParts = 64;
@@ -89,16 +89,18 @@ bool suits_integers(const Plan& plan) {
   const int64_t pooled = axes.size() - 2, channels = axes.back().size, bytes = 4 * plan.width;
   if (!plan.problem.rounding || pooled < 1 || pooled > kMostFusedAxes) return false;
   int64_t taps = 1;
+  double overlap = 1;
   for (auto axis = axes.begin() + 1; axis != axes.end() - 1; ++axis) {
     if (!is_pooled(*axis) || axis->mode != Mode::kPlain || axis->adaptive() ||
         axis->window > kMostIntegerWindow)
       return false;
-    taps *= axis->window;
+    taps *= axis->window, overlap *= static_cast<double>(axis->window) / axis->stride;
   }
   const Axis& row = axes.end()[-2];
-  return taps <= (channels < plan.width ? 1 : 3) * kMostOverlappingTaps &&
+  const int64_t padding = std::max<int64_t>(row.windows + row.extent() - 1 - row.size, 2);
+  return taps <= 3 * kMostOverlappingTaps && overlap <= kMostOverlappingTaps &&
          (channels >= bytes ||
-          (row.stride == 1 && row.size * channels >= kLeastIntegerRow * bytes));
+          (row.stride == 1 && row.size * channels >= kVectorsPerPad * padding * bytes));
 }
 
 // Whether one window holds all the cells, and a vector or more of lanes shares each weight, as in
@@ -134,9 +136,9 @@ std::vector<Step> steps_of(const Plan& plan) {
 Plan make_plan(Problem problem, DType result_type, const InstructionSet& isa) {
   const int width = isa.vector_bytes / size_of(sum_type(problem.dtype));
   Plan plan{std::move(problem), result_type, width, false, {}, {}};
-  plan.in_integers = suits_integers(plan);
+  plan.gathers_bytes = suits_integers(plan);
   const Step all{1, static_cast<int>(plan.problem.axes.size()) - 1};
-  plan.steps = plan.in_integers ? std::vector{all} : steps_of(plan);
+  plan.steps = plan.gathers_bytes ? std::vector{all} : steps_of(plan);
   choose_tiles(plan);
   return plan;
 }

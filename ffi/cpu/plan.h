@@ -19,8 +19,8 @@ struct Step {
 struct Plan {
   Problem problem;
   DType result_type;
-  int width;         // lanes in a vector
-  bool in_integers;  // whether a single gather takes 8-bit cells to their rounded means
+  int width;           // lanes in a vector
+  bool gathers_bytes;  // whether a single gather takes 8-bit cells to their rounded means
   std::vector<Step> steps;
   std::vector<int64_t> tile;  // results along each axis
 };

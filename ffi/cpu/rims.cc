@@ -23,8 +23,10 @@ void plan_rims(const Plan& plan, std::vector<AxisMap> maps, const Step& step, co
     const View from = src.part(d, sources.begin - first_source, sources.size());
     plan_step(plan, maps, step, from, to, isa, program, pass);
   };
+  const bool lists = least > 1 && std::max({borders.axis.window, 2 * borders.low,
+                                            2 * borders.high}) <= kMostPermutedTaps;
   // Only the end cells differ from those of zero padding.
-  if (problem.backward && borders.axis.mode == Mode::kEdge) {
+  if (problem.backward && !lists && borders.axis.mode == Mode::kEdge) {
     Axis zeros = borders.axis;
     zeros.mode = Mode::kPlain;
     pool(zeros, all, dst, Pass::kOnly);
@@ -34,8 +36,6 @@ void plan_rims(const Plan& plan, std::vector<AxisMap> maps, const Step& step, co
     }
     return;
   }
-  const bool lists = least > 1 && std::max({borders.axis.window, 2 * borders.low,
-                                            2 * borders.high}) <= kMostPermutedTaps;
   for (const Range part : {Range{all.begin, begin}, Range{begin, end}, Range{end, all.end}}) {
     if (!part.size()) continue;
     const View to = dst.part(d, part.begin - all.begin, part.size());

@@ -43,7 +43,7 @@ Call call_for(int seed) {
     call.dtype = n % 2 ? DType::kI8 : DType::kU8, call.backward = false, call.divisor = 0;
     call.rounding = {n * 37 % 256 - n % 2 * 128, n / 2 % 2 == 1};
     const int64_t channels = n % 3 ? 16 + n * 29 % 300 : 1 + n % 4,
-                  cells = n % 3 ? 11 : 520 + n % 9;
+                  cells = n % 3 ? 11 : 520 + n % 9 * 190;
     const int64_t stride = n % 3 ? 1 + n / 3 % 3 : 1, a = 1 + n / 5 % 3, b = 1 + n / 7 % 11;
     call.window = {a, b}, call.stride = {1, stride}, call.pad_low = call.pad_high = {a / 2, n % b};
     call.operand_shape = {2, 3, cells, channels};

@@ -47,7 +47,7 @@ struct Gather : Frame {
   Kept<Cell> cells;
   int64_t fresh;  // the last taps of a cell, which are worth prefetching
   int64_t tap_pitch, copy_pitch;
-  int64_t centre;  // which leaves each 8-bit source
+  int64_t centre;  // which is subtracted from each 8-bit source
 };
 
 // R planes go together, so that a narrow strip has enough to do for its loops. Taps are irregular
@@ -78,7 +78,9 @@ void gather(const void* arguments, Buffers buffers) {
              --i, src += cell.shift, dst += copies * g.copy_pitch) {
           St::cover(R > 1 ? 0 : g.lanes, [&](int64_t lane) JAXPOOL_LAMBDA {
             St sums[R] = {};
-            if constexpr (sizeof(Src) == 1) sums[0].fill(-g.centre * row_count * count);
+            if constexpr (sizeof(Src) == 1)
+              unroll<R>([&](auto r)
+                            JAXPOOL_LAMBDA { sums[r].fill(-g.centre * row_count * count); });
             for (int64_t t = 0; t < row_count; ++t) {
               const int64_t stale = line.taps.data[t].is_fresh ? count - g.fresh : count;
               for (int64_t j = 0, tap = src + lane; j < count; ++j, tap += g.tap_pitch) {
@@ -201,7 +203,7 @@ void add_call(const Block& block, const List<Line>& lines, const List<Cell>& cel
     run = with_strip(block, kMostVectors, [&](auto strip) -> Run {
       using St = decltype(strip);
       if constexpr (St::U <= kMostNarrowVectors && St::n >= kWidth<typename St::S> &&
-                    kIsCommon<typename St::Src> && kIsCommon<typename St::Dst>) {
+                    !kIsFallback) {
         if (block.lanes <= St::n && block.planes.count >= kNarrowPlanes)
           return irregular ? gather<St, true, kNarrowPlanes> : gather<St, false, kNarrowPlanes>;
       }

@@ -52,6 +52,7 @@ bool weighs(const Shape& s) { return s.plane_weights >= 0; }
 
 bool halves(const Shape& s) { return can_halve(s); }
 
+// Of these blocks, only those that are halved in integers come first, and they use no offset.
 bool centres(const Shape& s) { return s.scaling.centres; }
 
 bool rolls(const Shape& s) {

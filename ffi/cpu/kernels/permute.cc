@@ -97,7 +97,16 @@ class Recipe {
   // The taps that a lane has yet to get, and where its source 0 lies.
   struct Rest : Span {
     int64_t origin;
+    Span later;
   };
+  // A window that wraps around starts from its lowest source, as its neighbours do.
+  Rest rest_of(const Span& span, int64_t origin) const {
+    for (int64_t t = 1; w_.map && t < span.count; ++t) {
+      if (source_of(w_, span, t) + w_.step < source_of(w_, span, t - 1))
+        return {{span.first + t * w_.step, span.count - t, 1}, origin, {span.first, t, 1}};
+    }
+    return {span, origin, {}};
+  }
   int64_t place_of(const Rest& rest, int64_t tap = 0) const {
     return rest.origin + source_of(w_, rest, tap) * w_.src_pitch;
   }
@@ -109,7 +118,7 @@ class Recipe {
       const int64_t lane = (place + l) % block_.lanes, result = (place + l) / block_.lanes;
       const int64_t plane = result / w_.results;
       const Span& span = w_.spans[result % w_.results];
-      rests[l] = {span, plane * block_.planes.src_pitch + lane};
+      rests[l] = rest_of(span, plane * block_.planes.src_pitch + lane);
       factors[l] = block_.scaling.all * span.factor * (of_planes ? of_planes[plane] : 1) *
                    (block_.scaling.lanes ? block_.scaling.lanes[lane] : 1);
     }
@@ -160,6 +169,7 @@ class Recipe {
         picks[l * words + i] = picked ? (place_of(rest) - first) * words + i : -1;
       weights[l] = picked ? weight_of(w_, rest, 0) : 1;
       if (picked) rest.first += count * w_.step, rest.count -= count;
+      if (!rest.count) rest = {rest.later, rest.origin, {}};
     }
     terms.add({first, count, program_.keep(picks, sizeof picks),
                keep_numbers(weights, width_, block_, program_)});

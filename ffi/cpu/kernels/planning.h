@@ -14,15 +14,12 @@ constexpr int64_t kLongestChain = 32;  // of float32 additions, which bounds the
 // and near enough for the nearest cache. Steps that take turns each need twice the lead.
 constexpr int64_t kBytesAhead = 4096;
 
-// Each size of strip adds to the build, so only the types that models run in get many. The baseline
-// of x86 gets none of those: it serves only CPUs from before 2013.
+// The baseline of x86 serves only CPUs from before 2013, so it gets few forms of each kernel.
 #if defined(__x86_64__) && JAXPOOL_VECTOR_BYTES == 16
 constexpr bool kIsFallback = true;
 #else
 constexpr bool kIsFallback = false;
 #endif
-template <class T>
-constexpr bool kIsCommon = !kIsFallback && (std::is_same_v<T, float> || std::is_same_v<T, BF16>);
 
 using Planner = void(const Block&, Program&);
 Planner plan_block;  // in kernels.cc: hands a block to the kernel that suits it
@@ -32,7 +29,7 @@ void plan_weigh(const Weighing&, Program&);
 bool can_halve(const Block&);
 // A gather whose sources are the sums of `count` arrays, which are laid out alike.
 void plan_sum_of_arrays(const Block&, const Place* arrays, int64_t count, Program&);
-// A slide whose block has a row of results as its lanes. All else counts elements too.
+// A slide or a prefix, whose block has a row of results as its lanes. All else counts elements too.
 void plan_slid_row(const Block&, const Grid&, int64_t sources, const double* weights, Program&);
 
 inline int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
@@ -51,7 +48,8 @@ inline bool can_double(int64_t taps, int64_t step, int64_t width) {
   return JAXPOOL_VECTOR_BYTES >= kLeastSlidBytes && taps / 2 * step <= width;
 }
 
-// prefix.cc works in groups of a window's length, which must be several vectors.
+// prefix.cc works in groups of a window's length, which must be several vectors. A row can
+// slide if either takes it.
 constexpr int64_t kLeastPrefixVectors = 8;
 inline bool can_slide(int64_t taps, int64_t step, int64_t width) {
   return can_double(taps, step, width) ||

@@ -107,10 +107,12 @@ Run with_strip(const Block& block, int64_t most, Choose choose) {
     const int64_t vectors = ceil_div(block.lanes, W);
     if (block.lanes < W && block.lanes >= Q) return choose(Strip<Src, Dst, Q, 1>{});
     if (block.lanes < W) return choose(Strip<Src, Dst, 1, 1>{});
-    if constexpr (!kIsFallback && (sizeof(Src) == 1 || sizeof(Dst) == 1)) {
-      return best_strip<Src, Dst, 1, 1, 3, 8>(vectors, most, choose);
-    } else if constexpr (!kIsCommon<Src> || !kIsCommon<Dst>) {
+    // Models run in float32 and bfloat16. As many sizes for the others would double the build.
+    if constexpr (kIsFallback || sizeof(Src) == 8 || std::is_same_v<Src, F16> ||
+                  std::is_same_v<Dst, F16>) {
       return best_strip<Src, Dst, 1, 1, 4>(vectors, most, choose);
+    } else if constexpr (sizeof(Src) == 1 || sizeof(Dst) == 1) {
+      return best_strip<Src, Dst, 1, 1, 2, 4, 8>(vectors, most, choose);
     } else if constexpr (sizeof(Src) == 2 || sizeof(Dst) == 2) {
       if (block.lanes < 2 * W) return best_strip<Src, Dst, 1, 1, 2>(vectors, most, choose);
       return best_strip<Src, Dst, 2, 2, 4, 6, 8>(vectors, most, choose);
