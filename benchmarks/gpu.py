@@ -6,13 +6,14 @@ random order, so that those that fit the time are a fair sample.
 
 import argparse
 import dataclasses
-import functools
 import json
 import math
 import pathlib
 import random
 import statistics
+import sys
 import time
+import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -20,7 +21,7 @@ import jax
 import jax.numpy as jnp
 import torch
 
-from benchmarks import jax_peers, report, rows, tables, timing, workloads
+from benchmarks import report, rows, tables, timing, workloads
 
 CALLS = 5
 LOWERING = 'implementation="xla"'
@@ -48,12 +49,11 @@ def _measure(row: workloads.Row) -> tuple[rows.Result, float]:
     """Also gives the seconds of jaxpool's XLA lowering, which is no peer."""
     operand = rows.random_operand(row).block_until_ready()
     moved = jnp.zeros((math.prod(row.shape) + math.prod(row.pooled_shape)) // 2, row.dtype)
-    lowering = jax_peers.in_direction(row, functools.partial(row.pool(), implementation="xla"))
-    contenders = rows.contenders(row, operand) | {
-        LOWERING: timing.jax_contender(lowering, operand),
+    lowering = rows.lowering(row, operand)
+    contenders = rows.contenders(row, operand, lowering) | {
+        LOWERING: lowering,
         "floor": timing.Contender(torch.from_dlpack(moved.block_until_ready()).clone),
     }
-    jax.block_until_ready(contenders[LOWERING].run())
     turn = timing.take_turn if jax.default_backend() == "cpu" else _device_seconds
     seconds = timing.race(contenders, turn, rounds=1)
     of_lowering = seconds.pop(LOWERING)
@@ -93,9 +93,14 @@ def main() -> None:
 
     options.output.mkdir(parents=True, exist_ok=True)
     measured: dict[workloads.Row, tuple[rows.Result, float]] = {}
+    failed = []
     for row in random.Random(0).sample(wanted, len(wanted)):
-        measured[row] = _measure(row.scaled_to(options.megabytes * 1e6))
-        print(measured[row][0])
+        try:
+            measured[row] = _measure(row.scaled_to(options.megabytes * 1e6))
+            print(measured[row][0])
+        except Exception as error:  # the other rows may be the only ones measured for a long time
+            traceback.print_exc()
+            failed.append(f"{row.label}: {error!r}")
         entries = [dataclasses.asdict(r) | {"lowering": s} for r, s in measured.values()]
         (options.output / "results.json").write_text(json.dumps(entries))
         if time.monotonic() > deadline:
@@ -104,11 +109,12 @@ def main() -> None:
     by_dtype: dict[str, list[tuple[rows.Result, float]]] = {}
     for row in filter(measured.__contains__, wanted):
         by_dtype.setdefault(row.dtype, []).append(measured[row])
-    report.chart(
-        {d: [r for r, _ in found] for d, found in by_dtype.items()}, options.output / "speedup.png"
-    )
+    if results := {dtype: [r for r, _ in found] for dtype, found in by_dtype.items()}:
+        report.chart(results, options.output / "speedup.png")
     print(f"{jax.devices()[0].device_kind}: {len(measured)} of {len(wanted)} rows")
     print(*(_summary(dtype, found) for dtype, found in by_dtype.items()), sep="\n")
+    if failed:
+        sys.exit(f"{len(failed)} rows failed. The first is {failed[0]}")
 
 
 if __name__ == "__main__":

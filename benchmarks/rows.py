@@ -50,10 +50,10 @@ def random_operand(row: Row) -> jax.Array:
     return jax.random.normal(jax.random.key(0, impl="rbg"), row.operand_shape, row.dtype)
 
 
-def expected_result(row: Row, operand: jax.Array) -> jax.Array:
-    """By the XLA lowering, which shares no code with the kernels. Every peer must agree too."""
+def lowering(row: Row, operand: jax.Array) -> timing.Contender:
+    """The XLA lowering, which shares no code with the kernels. All others must agree with it."""
     pool = jax_peers.in_direction(row, functools.partial(row.pool(), implementation="xla"))
-    return pool(operand).astype("float32")
+    return timing.jax_contender(pool, operand)
 
 
 def ours(row: Row, operand: jax.Array) -> timing.Contender:
@@ -72,7 +72,9 @@ def _peers(row: Row, operand: jax.Array) -> dict[str, timing.Contender]:
     return found
 
 
-def contenders(row: Row, operand: jax.Array) -> dict[str, timing.Contender]:
+def contenders(
+    row: Row, operand: jax.Array, reference: timing.Contender
+) -> dict[str, timing.Contender]:
     """jaxpool, and the peers that apply to the row and get it right."""
     found = {"jaxpool": ours(row, operand)} | _peers(row, operand)
     if row.channels == 1:  # the layouts are the same memory, but a peer may be faster in one
@@ -82,12 +84,13 @@ def contenders(row: Row, operand: jax.Array) -> dict[str, timing.Contender]:
     if jax.default_backend() != "cpu":  # compiles them side by side
         with concurrent.futures.ThreadPoolExecutor() as threads:
             list(threads.map(lambda contender: contender.run(), found.values()))
-    return timing.correct_only(found, expected_result(row, operand), row.dtype)
+    return timing.correct_only(found, reference.run().astype("float32"), row.dtype)
 
 
 def measure(row: Row) -> Result:
     operand = random_operand(row)
-    found, floors = contenders(row, operand), floor.finalists(operand, row.result_shape)
+    found = contenders(row, operand, lowering(row, operand))
+    floors = floor.finalists(operand, row.result_shape)
     seconds = timing.race(found | floors, peers=found.keys() - {"jaxpool"})
     lowest = min(seconds.pop(name) for name in floors)
     return Result(row, seconds | {"floor": lowest})

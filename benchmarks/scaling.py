@@ -10,7 +10,7 @@ from benchmarks.workloads import Row
 def _ours(row: Row) -> timing.Contender:
     operand = rows.random_operand(row)
     found = {"jaxpool": rows.ours(row, operand)}
-    return timing.correct_only(found, rows.expected_result(row, operand))["jaxpool"]
+    return timing.correct_only(found, rows.lowering(row, operand).run())["jaxpool"]
 
 
 def _compare(variants: dict[str, Row]) -> dict[str, float]:
@@ -18,7 +18,8 @@ def _compare(variants: dict[str, Row]) -> dict[str, float]:
 
 
 def _against_peers(row: Row, *, jax_only: bool = False) -> dict[str, float]:
-    found = rows.contenders(row, rows.random_operand(row))
+    operand = rows.random_operand(row)
+    found = rows.contenders(row, operand, rows.lowering(row, operand))
     peers = [name for name in (jax_peers.forms(row) if jax_only else found) if name != "jaxpool"]
     seconds = timing.race({name: found[name] for name in ["jaxpool", *peers]}, peers=peers)
     best = min(peers, key=seconds.__getitem__)

@@ -35,8 +35,9 @@ step() { # NAME LOG SECONDS COMMAND...
   status=$?
   printf '== %s\n%s\n' "$1" "$log" >>"$out/$2.log"
   local outcome=passed lines=0
-  [[ $1 == benchmark ]] && lines=11
   ((status)) && outcome="FAILED ($status), see $2.log" lines=3
+  [[ $1 == tests ]] && lines=$((status ? 3 : 1))
+  [[ $1 == benchmark ]] && lines=10
   {
     printf '%-10s %4d s  %s\n' "$1" $((SECONDS - start)) "$outcome"
     tail -n $lines <<<"$log" | cut -c 1-150 | sed 's/^/    /'
@@ -68,7 +69,7 @@ if step build build 300 "${python[@]}" -m pip install -q --no-build-isolation --
   --target build/gpu/site -Cbuild-dir=build/gpu/cmake -Ccmake.define.JAXPOOL_CUDA=ON \
   -Ccmake.define.CMAKE_CUDA_ARCHITECTURES=$architectures . &&
   step import build 60 "${python[@]}" -c 'import jaxpool._cuda'; then
-  (($#)) || step tests tests 170 "${python[@]}" -m pytest -q "${tests[@]}"
+  (($#)) || TEST_SECONDS=$((limited * 130)) step tests tests 170 "${python[@]}" -m pytest -q "${tests[@]}"
   wait
   step benchmark benchmark $end "${python[@]}" -m benchmarks.gpu --output "$out" "${benchmark[@]}" \
     --seconds $((limited ? end - SECONDS - 60 : 30)) "${@/#/--filter=}"

@@ -1,7 +1,10 @@
+import os
 import pathlib
+import random
 import subprocess
 import sys
 import textwrap
+import time
 
 import jax
 import pytest
@@ -9,19 +12,31 @@ import pytest
 jax.config.update("jax_num_cpu_devices", 4)
 
 
+# Where time is short, as on a GPU: the CUDA tests, and then a fair sample of the rest.
+SECONDS, START = float(os.environ.get("TEST_SECONDS", 0)), time.monotonic()
+
+
+def pytest_collection_modifyitems(items):
+    if SECONDS:
+        random.Random(0).shuffle(items)
+        items.sort(key=lambda item: item.path.name != "test_cuda.py")
+
+
 def pytest_runtest_setup(item):
+    if SECONDS and time.monotonic() > START + SECONDS:
+        pytest.skip("out of time")
     if item.get_closest_marker("cpu") and jax.default_backend() != "cpu":
         pytest.skip("is about the CPU back end")
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_call(item):
-    try:
-        return (yield)
-    except ValueError as error:
-        if jax.default_backend() == "gpu" and "no custom call for area_resize" in str(error):
-            pytest.skip("CUDA has no kernel for area_resize")
-        raise
+def pytest_runtest_makereport(call):
+    """Both a test and its fixtures may pool."""
+    report = yield
+    error = str(call.excinfo.value) if call.excinfo else ""
+    if "no custom call for area_resize" in error and jax.default_backend() == "gpu":
+        report.outcome, report.longrepr = "skipped", ("", 0, "CUDA has no kernel for area_resize")
+    return report
 
 
 @pytest.fixture

@@ -14,7 +14,18 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from benchmarks import bounded, extremes, floor, onednn, publish, report, rows, timing, workloads
+from benchmarks import (
+    bounded,
+    extremes,
+    floor,
+    gpu,
+    onednn,
+    publish,
+    report,
+    rows,
+    timing,
+    workloads,
+)
 from benchmarks.extremes import Call
 from benchmarks.workloads import Row
 
@@ -46,9 +57,8 @@ def test_no_workload_counts_twice():
 
 def test_a_box_filter_has_correct_peers_in_both_layouts():
     row = Row("", 2, (40,), 1, (7,), (1,), (3,), count_include_pad=False)
-    found = rows.contenders(
-        row, jnp.asarray(np.random.default_rng(0).random(row.shape, np.float32))
-    )
+    operand = jnp.asarray(np.random.default_rng(0).random(row.shape, np.float32))
+    found = rows.contenders(row, operand, rows.lowering(row, operand))
     assert {"cumulative sums", "torch, other layout", "onnxruntime, other layout"} <= found.keys()
 
 
@@ -93,6 +103,19 @@ def test_a_worker_that_overruns_is_stopped_and_replaced():
     with contextlib.closing(bounded.Worker(int)) as worker:
         assert len(worker.run(sleeps, [0, 600, 0], limit=0.1)) == 0
         assert len(worker.run(sleeps, [0, 0, 0], limit=60)) == 2
+
+
+def test_a_failing_gpu_row_spares_the_others(monkeypatch, tmp_path):
+    def measure(row):
+        if row.backward:
+            raise AssertionError("jaxpool is off by 1")
+        return rows.Result(row, {"jaxpool": 1.0, "torch": 2.0, "floor": 0.5}), 3.0
+
+    monkeypatch.setattr(gpu, "_measure", measure)
+    monkeypatch.setattr("sys.argv", ["gpu", "--filter", "densenet", "--output", str(tmp_path)])
+    with pytest.raises(SystemExit, match=r"4 rows failed.*off by 1"):
+        gpu.main()
+    assert len(json.loads((tmp_path / "results.json").read_text())) == 4
 
 
 def test_summary():
