@@ -48,7 +48,8 @@ class Launch:
         memory: np.ndarray | None = None,
     ) -> None:
         pointers = struct.pack("2q", ARRAYS, ARRAYS + result_at)
-        self.constants = np.frombuffer(bytes(PARAMETERS) + plan["arguments"] + pointers, np.uint8)
+        arguments = plan["arguments"] + bytes(-len(plan["arguments"]) % 8)
+        self.constants = np.frombuffer(bytes(PARAMETERS) + arguments + pointers, np.uint8)
         self.memory, self.shared_bytes = memory, plan["shared_bytes"]
         self.shared = np.full(len(blocks) * self.shared_bytes, 0x7B, np.uint8)
         slot, thread = np.divmod(np.arange(len(blocks) * THREADS), THREADS)

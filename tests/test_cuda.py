@@ -23,7 +23,9 @@ CASES = {
     "unrolled": fixed((2, 9, 9, 33), [1, 2], 5, 1, 1),
     "divide": adaptive((3, 5, 30, 41), [2, 3], 17, 23),
     "loop": adaptive((2, 3, 14, 14), [2, 3], 1, 1),
-    "scan": fixed((2, 70, 90, 3), [1, 2], 11, 1, 5),
+    "roll": fixed((2, 5, 14, 15), [2, 3], 3, 1, 2, count_include_pad=False),
+    "blocks": fixed((2, 70, 90, 3), [1, 2], 11, 1, 5),
+    "scan": fixed((2, 50, 60, 1), [1, 2], 19, 1, 9),
     "strided scan": fixed((2, 900, 3), [1], 40, 3),
     "tile of doubles": fixed((2, 900, 3), [1], 400),
 }
@@ -67,7 +69,7 @@ def test_each_case_is_planned_as_named(name):
     case = CASES[name]
     plan = _cuda_stages.describe(case.pooling, case.shape, np.dtype("float32"), backward=False)
     assert name in (plan["kernel"], *plan["passes"])
-    assert custom_calls(case.function(), case.shape) == 1
+    assert custom_calls(case.function("ffi" if name == "roll" else None), case.shape) == 1
 
 
 @pytest.mark.skipif(not HAS_GPU, reason="needs a GPU")

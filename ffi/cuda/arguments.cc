@@ -94,7 +94,7 @@ Pass with_trips(const Pass& whole, bool along_lanes, int64_t threads) {
   return pass;
 }
 
-Pass best_trips(const Pass& whole, int64_t taps, double apart) {
+Pass best_trips(const Pass& whole, int64_t taps, double apart, int64_t group = 1) {
   Pass best = with_trips(whole, true, whole.lanes.count);
   double least = INFINITY;
   for (const bool along_lanes : {true, false}) {
@@ -103,7 +103,7 @@ Pass best_trips(const Pass& whole, int64_t taps, double apart) {
          threads += 1 + threads / kWarp * 7) {
       const Pass pass = with_trips(whole, along_lanes, threads);
       const double turns = taps * turns_of(pass, apart, &Pass::Index::src_pitch) +
-                           turns_of(pass, 1, &Pass::Index::dst_pitch);
+                           group * turns_of(pass, group, &Pass::Index::dst_pitch);
       const double trip = 4 + taps * (2 + pass.lanes.src_pitch / 4) + kTurnCost * turns;
       const double cost = warps_for(pass.items) * (kItemCost + pass.trips * trip);
       if (cost < least) least = cost, best = pass;
@@ -119,16 +119,20 @@ Pass pass_of(const Layout& layout, size_t from, size_t to) {
   const int32_t size = layout.sum_bytes(), d = from == to ? kColumn : src.axis;
   const Axis& axis = problem.axes[d];
   Pass pass{};
-  pass.kind = from == to ? kDivide : kind_of(problem, d), pass.axis = d,
+  pass.kind = from == to ? kDivide : kind_of(problem, d, size), pass.axis = d,
   pass.is_vector = layout.is_vector(d);
   pass.src = layout.offset(from), pass.src_is_result = src.is_of_cells == problem.backward;
   pass.dst = layout.offset(to), pass.dst_is_result = dst.is_of_cells == problem.backward;
+
+  if (d == kColumn && layout.rolls()) return pass.kind = kRoll, pass;
 
   const int32_t lane_bytes = pass.is_vector ? kPacketBytes : size;
   pass.lanes = {Count((d == kColumn ? src.extents[kChannel] : src.pitches[d]) * size / lane_bytes),
                 lane_bytes, lane_bytes, 0};
   const bool scans = pass.kind == kScan || pass.kind == kStridedScan;
-  const int64_t group = scans ? ceil_div(axis.window, problem.backward ? 1 : axis.stride) : 1;
+  const int64_t group = scans ? ceil_div(axis.window, problem.backward ? 1 : axis.stride)
+                        : pass.kind == kBlocks ? kBlockResults
+                                               : 1;
   const auto index_of = [&](int e, int64_t count, int64_t lines) {
     return Pass::Index{Count(count), int32_t(src.pitches[e] * size), int32_t(dst.pitches[e] * size),
                        int32_t(lines * size)};
@@ -159,7 +163,36 @@ Pass pass_of(const Layout& layout, size_t from, size_t to) {
   }
   pass.items = pass.lanes.count * pass.along.count;
   for (const Pass::Index& lines : pass.lines) pass.items *= lines.count;
+  if (pass.kind == kBlocks) return best_trips(pass, taps + 2 * group, group, group);
   return scans ? with_trips(pass, true, pass.lanes.count) : best_trips(pass, taps, apart);
+}
+
+// Chooses the strips, and how many of the outer lines go side by side. Returns the items.
+int32_t plan_roll(const Layout& layout, const Box& src, const Box& dst, Roll& p) {
+  const Problem& problem = layout.problem();
+  const Sizes& n = dst.extents;
+  for (int d = 0; d < kChannel; ++d)
+    p.pitches[d] = {int32_t(4 * src.pitches[d]), int32_t(4 * dst.pitches[d])};
+  p.channels = Count(n[kChannel]), p.columns = Count(n[kColumn]), p.depth = Count(n[kDepth]);
+  p.rows = taps_of(problem.axes[kRow], problem.backward);
+  p.taps = taps_of(problem.axes[kColumn], problem.backward);
+  p.outer = n[kOuter];
+
+  constexpr double kRowCost = 20;
+  const int64_t across = n[kChannel] * n[kColumn] * n[kDepth];
+  double least = INFINITY;
+  for (int64_t strips = 1; strips == 1 || (strips <= n[kRow] && strips * across <= kThreads);
+       ++strips) {
+    const int64_t rows = ceil_div(n[kRow], strips);
+    for (int64_t step = 1; step == 1 || (step <= p.outer && step * strips * across <= kThreads);
+         ++step) {
+      const double cost = warps_for(step * strips * across) *
+                          (kItemCost + ceil_div(n[kOuter], step) * (rows + kRolledTaps) * kRowCost);
+      if (cost < least)
+        least = cost, p.strips = Count(strips), p.strip_rows = rows, p.outer_step = step;
+    }
+  }
+  return across * p.strips * p.outer_step;
 }
 
 }  // namespace
@@ -197,9 +230,11 @@ Tile arguments_of(const Layout& layout) {
   tile.table_rows = Count(boxes[windows].extents[kRow]),
   tile.table_depth = Count(boxes[windows].extents[kDepth]);
   for (size_t b = first; b <= last; ++b) {
-    if (b == windows && !layout.is_uniform())
+    if (b == windows && !layout.is_uniform() && !layout.rolls())
       tile.passes[tile.pass_count++] = pass_of(layout, b, b);
-    if (b < last) tile.passes[tile.pass_count++] = pass_of(layout, b, b + 1);
+    if (b == last) break;
+    Pass& pass = tile.passes[tile.pass_count++] = pass_of(layout, b, b + 1);
+    if (pass.kind == kRoll) pass.items = plan_roll(layout, boxes[b], boxes[b + 1], tile.roll);
   }
 
   const double divisor = uniform_divisor(problem),

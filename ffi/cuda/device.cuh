@@ -23,6 +23,9 @@ __device__ inline Index split_off(Index& n, D d) {
   return rest;
 }
 
+__device__ inline int min(int a, int b) { return a < b ? a : b; }
+__device__ inline int max(int a, int b) { return a < b ? b : a; }
+
 // Half precision converts by way of float, and rounds to nearest even.
 template <class To, class From>
 __device__ inline To convert(From value) {

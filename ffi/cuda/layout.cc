@@ -8,8 +8,9 @@
 namespace jaxpool::cuda {
 namespace {
 
-constexpr int64_t kMostOverlap = 5;   // windows on a cell; beyond it, sharing their sums pays
-constexpr double kMostUnread = 0.25;  // of an axis, that costs less than a gap between runs
+constexpr int64_t kMostOverlap = 5;     // windows on a cell; beyond it, sharing their sums pays
+constexpr int64_t kMostBlockTaps = 16;  // beyond them, a scan takes fewer instructions
+constexpr double kMostUnread = 0.25;    // of an axis, that costs less than a gap between runs
 
 // In instructions. A run also wastes parts of sectors at its ends, and of pages of memory.
 constexpr double kTransferCost = 4, kRunCost = 100, kScanCost = 18, kDivideCost = 12;
@@ -18,18 +19,27 @@ double whole_packets(double bytes) { return std::ceil(bytes / kPacketBytes) * kP
 
 }  // namespace
 
-int kind_of(const Problem& problem, int d) {
+int kind_of(const Problem& problem, int d, int sum_bytes) {
   const Axis& axis = problem.axes[d];
   const int64_t taps = most_taps(axis, problem.backward);
   if (!has_spans(axis, problem.backward)) return kLoop;
   if (taps <= kMostUnrolledTaps) return taps;
   const bool scans =
       !axis.adaptive() && most_taps(axis, true) > kMostOverlap && axis.window <= 2 * axis.size;
+  if (scans && sum_bytes == 4 && axis.stride == 1 && axis.window >= kBlockResults &&
+      axis.window <= kMostBlockTaps)
+    return kBlocks;
   return !scans ? kLoop : axis.stride == 1 ? kScan : kStridedScan;
 }
 
 Layout::Layout(const Problem& problem, bool aligned, int sum_bytes)
     : problem_(&problem), aligned_(aligned), sum_bytes_(sum_bytes) {
+  const Axis& row = problem.axes[kRow];
+  rolls_ = sum_bytes == 4 && !is_vector(kColumn) && row.window == kRolledTaps && row.stride == 1 &&
+           kind_of(problem, kRow, sum_bytes) == kRolledTaps &&
+           kind_of(problem, kColumn, sum_bytes) <= kRolledTaps &&
+           taps_of(row, problem.backward).low > -kRolledTaps &&
+           (is_uniform() || !is_pooled(problem.axes[kDepth]));
   results_.fill(1);
   arrange();
 }
@@ -83,7 +93,7 @@ void Layout::arrange() {
   const bool grows = result.elements > operand.elements;
   boxes_ = {larger_ = grows ? result : operand};
   for (int d = kDepth; d <= kColumn; ++d) {
-    if (d < kColumn && !is_pooled(problem_->axes[d])) continue;
+    if ((d < kColumn && !is_pooled(problem_->axes[d])) || (d == kRow && rolls_)) continue;
     Box box = grows ? operand : result;
     if (d < kColumn) {
       const int64_t extent = box.extents[d];
@@ -111,7 +121,7 @@ double Layout::bytes_of(const Box& box) const {
 
 int64_t Layout::table_size() const {
   const Sizes& windows = problem_->backward ? sources_ : results_;
-  return is_uniform() ? 0 : windows[kOuter] * windows[kDepth] * windows[kRow];
+  return is_uniform() ? 0 : (rolls_ ? 1 : windows[kOuter] * windows[kDepth]) * windows[kRow];
 }
 
 double Layout::header_bytes() const {
@@ -145,7 +155,7 @@ double Layout::cost() const {
   }
   for (size_t b = 1 + (boxes_[0].element_bytes != sum_bytes_); b < boxes_.size(); ++b) {
     const Box &src = boxes_[b - 1], &dst = boxes_[b];
-    const int d = src.axis, kind = kind_of(*problem_, d);
+    const int d = src.axis, kind = kind_of(*problem_, d, sum_bytes_);
     const double taps = most_taps(problem_->axes[d], problem_->backward);
     const double work = kind > kLoop ? kScanCost * (src.elements + dst.elements) / 2
                                      : ((kind == kLoop ? 6 : 3) * taps + 4) * dst.elements;

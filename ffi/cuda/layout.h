@@ -27,7 +27,7 @@ struct Box {
   double elements;
 };
 
-int kind_of(const Problem& problem, int d);
+int kind_of(const Problem& problem, int d, int sum_bytes);
 
 class Layout {
  public:
@@ -46,6 +46,9 @@ class Layout {
   int64_t offset(size_t box) const;
   int64_t table_size() const;
 
+  // Whether one pass sums both the rows and the columns.
+  bool rolls() const { return rolls_; }
+
   // Whether the pass along axis d can take a packet at a time.
   bool is_vector(int d) const;
 
@@ -60,7 +63,7 @@ class Layout {
   double header_bytes() const;
 
   const Problem* problem_;
-  bool aligned_;
+  bool aligned_, rolls_;
   int sum_bytes_;
   Sizes results_, sources_;
   Box larger_;  // of the operand's and the result's

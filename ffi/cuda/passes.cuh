@@ -31,19 +31,22 @@ __device__ inline void sum_few(const Pass& pass, Item item) {
     step[t] = t < taps.count ? pass.src_step : 0;
   }
   const int dst_step = pass.dst_step;
-#pragma unroll 1
-  for (const char* const end = dst + item.trips * dst_step; dst != end; dst += dst_step) {
+  const auto trip = [&] {
     P sum = load<P>(src[0]);
 #pragma unroll
     for (int t = 0; t < K; src[t] += step[t], ++t) {
       if (t) sum += load<P>(src[t]);
     }
-    store(dst, sum);
-  }
+    store(dst, sum), dst += dst_step;
+  };
+  const char* const end = dst + item.trips * dst_step;
+  if (item.trips % 2) trip();
+#pragma unroll 1
+  while (dst != end) trip(), trip();
 }
 
 // Threads whose windows would share a bank start at different taps, and wrap around.
-template <class P>
+template <class P, bool kRotates>
 __device__ inline void sum_many(const Tile& tile, const Pass& pass, Item item) {
   const auto& place = placement().axes[pass.axis];
   if (item.along >= place.results) return;
@@ -53,7 +56,7 @@ __device__ inline void sum_many(const Tile& tile, const Pass& pass, Item item) {
                    : tile.backward                ? axis.windows_of(result)
                                                   : axis.cells_of(result);
   taps = taps.count > 0 ? Taps<int>{taps.first - place.first_source, taps.count} : Taps<int>{};
-  const int start = static_cast<int>(threadIdx.x & pass.rotation);
+  const int start = kRotates ? static_cast<int>(threadIdx.x & pass.rotation) : 0;
   const char* src = item.src + taps.first * pass.along.src_pitch;
   char* dst = item.dst + item.along * pass.along.dst_pitch;
 #pragma unroll 1
@@ -63,7 +66,7 @@ __device__ inline void sum_many(const Tile& tile, const Pass& pass, Item item) {
     int left = taps.count;
     const auto next = [&] {
       const P cell = load<P>(tap);
-      tap = tap + pass.tap_pitch == end ? src : tap + pass.tap_pitch;
+      tap = kRotates && tap + pass.tap_pitch == end ? src : tap + pass.tap_pitch;
       return cell;
     };
     P sum{};
@@ -75,6 +78,48 @@ __device__ inline void sum_many(const Tile& tile, const Pass& pass, Item item) {
 #pragma unroll 1
     for (; left > 0; --left) sum += next();
     store(dst, sum);
+  }
+}
+
+// A few neighbouring windows at stride 1. The taps that they all have are summed once, and the
+// others as running sums on either side, in registers.
+template <class P>
+__device__ inline void sum_block(const Pass& pass, Item item) {
+  constexpr int R = kBlockResults;
+  const auto& place = placement().axes[pass.axis];
+  const int results = place.results - item.along * R, k = pass.taps.high - pass.taps.low;
+  if (results <= 0) return;
+  const int first = place.first_result + item.along * R + pass.taps.low - place.first_source;
+  const int sources = max(min(place.sources, pass.taps.limit - place.first_source), 0);
+  const int begin = max(first + R - 1, 0), common = min(first + k, sources) - begin;
+  const int src_pitch = pass.along.src_pitch, dst_pitch = pass.along.dst_pitch;
+  const char* src = item.src;
+  char* dst = item.dst + item.along * R * dst_pitch;
+#pragma unroll 1
+  for (int trip = 0; trip < item.trips; ++trip, src += pass.src_step, dst += pass.dst_step) {
+    const auto add = [&](P& sum, int i) {
+      if (static_cast<unsigned>(i) < static_cast<unsigned>(sources))
+        sum += load<P>(src + i * src_pitch);
+    };
+    P sums[R] = {}, above{};
+    const char* tap = src + begin * src_pitch;
+    int left = common;
+#pragma unroll 1
+    for (; left >= 4; left -= 4) {
+#pragma unroll
+      for (int t = 0; t < 4; ++t, tap += src_pitch) sums[R - 1] += load<P>(tap);
+    }
+#pragma unroll
+    for (int t = 0; t < 3; ++t) {
+      if (t < left) sums[R - 1] += load<P>(tap + t * src_pitch);
+    }
+#pragma unroll
+    for (int r = R - 2; r >= 0; --r) add(sums[r] = sums[r + 1], first + r);
+#pragma unroll
+    for (int r = 0; r < R; ++r) {
+      if (r) add(above, first + k - 1 + r), sums[r] += above;
+      if (r < results) store(dst + r * dst_pitch, sums[r]);
+    }
   }
 }
 
@@ -191,11 +236,13 @@ __device__ inline void run_pass(const Tile& tile, const Pass& pass, const char* 
     if (sizeof(S) == 4 && pass.kind < kLoop) {
       with_taps(pass.kind, [&](auto taps) { sum_few<P, decltype(taps)::value>(pass, item); });
     } else if (pass.kind <= kLoop) {
-      sum_many<P>(tile, pass, item);
-    } else if (pass.kind == kDivide) {
-      divide<S, V>(tile, pass, item);
-    } else {
+      pass.rotation ? sum_many<P, true>(tile, pass, item) : sum_many<P, false>(tile, pass, item);
+    } else if (pass.kind <= kStridedScan) {
       pass.kind == kScan ? scan<P, false>(tile, pass, item) : scan<P, true>(tile, pass, item);
+    } else if (sizeof(S) == 4 && pass.kind > kDivide) {
+      sum_block<P>(pass, item);
+    } else {
+      divide<S, V>(tile, pass, item);
     }
   }
 }

@@ -25,7 +25,7 @@ int64_t chain_of(const Problem& problem) {
   int64_t chain = 0;
   for (int d = kDepth; d <= kColumn; ++d) {
     const int64_t taps = most_taps(problem.axes[d], problem.backward);
-    chain += kind_of(problem, d) == kLoop ? taps / 4 + 5 : taps;
+    chain += kind_of(problem, d, sizeof(float)) == kLoop ? taps / 4 + 5 : taps;
   }
   return chain;
 }
@@ -77,7 +77,7 @@ bool plan_strips(Problem problem, Device device, Plan& plan) {
   const auto taps = [&](int d) { return most_taps(problem.axes[d], problem.backward); };
   const Axis& row = problem.axes[kRow];
   Strips& s = plan.strips;
-  s.column_taps = taps(kColumn);
+  s.column_taps = taps(kColumn), s.is_deep = is_pooled(problem.axes[kDepth]);
   const bool is_uniform = has_uniform_divisors(problem);
   s.weighs = problem.backward && !is_uniform;
   // A packet of half precision leaves no registers to both roll and weigh.

@@ -10,7 +10,7 @@ namespace jaxpool::cuda {
 constexpr int kThreads = 256;       // per block
 constexpr int kResidentBlocks = 4;  // on a multiprocessor, which sets registers and shared memory
 constexpr int kPacketBytes = 16;    // the widest access
-constexpr int kMostUnrolledTaps = 5;
+constexpr int kMostUnrolledTaps = 5, kRolledTaps = 3;
 enum { kOuter, kDepth, kRow, kColumn, kChannel, kRank };
 
 // Divides numbers below 2^31 by a multiplication and a shift (Granlund and Montgomery).

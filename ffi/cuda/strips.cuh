@@ -8,13 +8,13 @@
 namespace jaxpool::cuda {
 
 // K is the most taps along a row.
-template <class T, int K, bool kRolls, bool kWeighs>
+template <class T, int K, bool kRolls, bool kWeighs, bool kDeep>
 __device__ inline void pool_strip(const Strips& s, const T* src, T* dst, int z, int y, int x) {
   constexpr int V = kPacketBytes / sizeof(T);
   using Sums = Packet<float, V>;
   const auto &depth = s.axes[kDepth], &row = s.axes[kRow], &column = s.axes[kColumn];
   const auto divisor_of = [](const auto& axis, int i) { return float(axis.divisors(i).count); };
-  const Taps<int> layers = depth.taps(z), columns = column.taps(x);
+  const Taps<int> layers = kDeep ? depth.taps(z) : Taps<int>{z, 1}, columns = column.taps(x);
   if (layers.count > 0 && columns.count > 0)
     src += layers.first * depth.src_pitch + columns.first * column.src_pitch;
   float weights[K];
@@ -28,7 +28,8 @@ __device__ inline void pool_strip(const Strips& s, const T* src, T* dst, int z, 
 #pragma unroll 1
     for (int layer = 0; layer < layers.count; ++layer, from += depth.src_pitch) {
       const float weight =
-          kWeighs ? reciprocal_of(divisor_of(row, source) * divisor_of(depth, layers.first + layer))
+          kWeighs ? reciprocal_of(divisor_of(row, source) *
+                                  (kDeep ? divisor_of(depth, layers.first + layer) : 1))
                   : 1;
       Packet<T, V> cells[K] = {};
 #pragma unroll
@@ -45,7 +46,7 @@ __device__ inline void pool_strip(const Strips& s, const T* src, T* dst, int z, 
   };
 
   const float divisor =
-      s.divides ? s.scale.divisor * divisor_of(depth, z) * divisor_of(column, x) : 0;
+      s.divides ? s.scale.divisor * (kDeep ? divisor_of(depth, z) : 1) * divisor_of(column, x) : 0;
   const int end = y + s.strip_rows < s.rows ? y + s.strip_rows : s.rows;
   Sums one{}, two{};  // the sums of the last row, and of the last two
   Packet<T, V> means{};
@@ -84,6 +85,20 @@ __device__ inline void pool_strip(const Strips& s, const T* src, T* dst, int z, 
   }
 }
 
+template <class T, bool kDeep>
+__device__ inline void pool_strip(const Strips& s, const T* src, T* dst, int z, int y, int x) {
+  if (s.rolls && !s.weighs)
+    return pool_strip<T, kRolledTaps, true, false, kDeep>(s, src, dst, z, y, x);
+  if constexpr (sizeof(T) > 2) {
+    if (s.rolls) return pool_strip<T, kRolledTaps, true, true, kDeep>(s, src, dst, z, y, x);
+  }
+  with_taps(s.column_taps, [&](auto taps) {
+    constexpr int K = decltype(taps)::value;
+    s.weighs ? pool_strip<T, K, false, true, kDeep>(s, src, dst, z, y, x)
+             : pool_strip<T, K, false, false, kDeep>(s, src, dst, z, y, x);
+  });
+}
+
 template <class T>
 __global__ void __launch_bounds__(kThreads, kResidentBlocks)
     pool_strips(const __grid_constant__ Strips s, const T* __restrict__ src, T* __restrict__ dst) {
@@ -96,15 +111,9 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks)
   src += int64_t{item} * s.axes[kOuter].src_pitch + channel;
   dst += int64_t{item} * s.axes[kOuter].dst_pitch +
          (z * s.axes[kDepth].dst_pitch + x * s.axes[kColumn].dst_pitch + channel);
-  if (s.rolls && !s.weighs) return pool_strip<T, kRolledTaps, true, false>(s, src, dst, z, y, x);
-  if constexpr (sizeof(T) > 2) {
-    if (s.rolls) return pool_strip<T, kRolledTaps, true, true>(s, src, dst, z, y, x);
-  }
-  with_taps(s.column_taps, [&](auto taps) {
-    constexpr int K = decltype(taps)::value;
-    s.weighs ? pool_strip<T, K, false, true>(s, src, dst, z, y, x)
-             : pool_strip<T, K, false, false>(s, src, dst, z, y, x);
-  });
+  // Half precision has no registers to spare for a second form.
+  sizeof(T) == 2 || s.is_deep ? pool_strip<T, true>(s, src, dst, z, y, x)
+                              : pool_strip<T, false>(s, src, dst, z, y, x);
 }
 
 }  // namespace jaxpool::cuda

@@ -5,8 +5,6 @@
 
 namespace jaxpool::cuda {
 
-constexpr int kRolledTaps = 3;
-
 struct Strips {
   struct {
     FastDivisor items;     // along the rows these are strips, and along the channels packets
@@ -15,6 +13,7 @@ struct Strips {
   } axes[kRank];
   int32_t items, rows, strip_rows;
   int32_t column_taps;
+  int32_t is_deep;  // whether a third axis is pooled
   int32_t rolls;    // whether the rows have kRolledTaps at stride 1, and the columns as many
   int32_t weighs;   // whether the sources have divisors that differ
   int32_t divides;  // whether the results have, or their one divisor has no exact reciprocal

@@ -2,23 +2,22 @@
 // along one axis after another, and stores the results. T is the arrays' type, and S that of sums.
 #pragma once
 
-#include "cuda/passes.cuh"
+#include "cuda/roll.cuh"
 
 namespace jaxpool::cuda {
 
 __device__ inline void place(const Tile& tile, int d) {
   const TiledAxis& a = tile.axes[d];
-  const auto least = [](int x, int y) { return x < y ? x : y; };
   const int result = static_cast<int>(blockIdx.x) / a.inner_tiles % a.tiles * a.tile_results;
   const int lowest = tile.backward ? a.axis.lowest_window(result) : a.axis.lowest_cell(result);
-  const int source = a.tile_sources == a.sources ? 0 : least(lowest, a.sources - 1);
+  const int source = a.tile_sources == a.sources ? 0 : min(lowest, a.sources - 1);
   if (d == 0) store(placement().zeros, uint4{});
   placement().axes[d] = {source * a.src_pitch,
                          result * a.dst_pitch,
                          source,
-                         least(a.tile_sources, a.sources - source),
+                         min(a.tile_sources, a.sources - source),
                          result,
-                         least(a.tile_results, a.results - result)};
+                         min(a.tile_results, a.results - result)};
 }
 
 template <class T, class S>
@@ -30,7 +29,7 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks)
   for (const auto& axis : placement().axes) src += axis.src, dst += axis.dst;
 
   start_loading(tile, src);
-  if (threadIdx.x < static_cast<unsigned>(tile.table_size)) tabulate_divisors<S>(tile);
+  if (tile.table_size) tabulate_divisors<S>(tile);
   __pipeline_wait_prior(0);
   if constexpr (sizeof(T) != sizeof(S)) {
     __syncthreads();
@@ -44,7 +43,9 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks)
     if (static_cast<int>(threadIdx.x) >= pass.items) continue;
     const int from = pass.src + (pass.src_is_result ? phase_of(dst) : phase_of(src)) * sizeof(S);
     const int to = pass.dst + (pass.dst_is_result ? phase_of(dst) : phase_of(src)) * sizeof(S);
-    if (pass.is_vector) {
+    if (sizeof(S) == 4 && pass.kind == kRoll) {
+      roll(tile, pass.items, shared<char>(from), shared<char>(to));
+    } else if (pass.is_vector) {
       run_pass<S, kPacketBytes / sizeof(S)>(tile, pass, shared<char>(from & -kPacketBytes),
                                             shared<char>(to & -kPacketBytes));
     } else {

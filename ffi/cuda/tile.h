@@ -35,10 +35,20 @@ struct Transfer {
 };
 
 // The first kinds are 1 to kMostUnrolledTaps, which unroll that many taps.
-enum PassKind : int32_t { kLoop = kMostUnrolledTaps + 1, kScan, kStridedScan, kDivide };
+enum PassKind : int32_t {
+  kLoop = kMostUnrolledTaps + 1,
+  kScan,
+  kStridedScan,
+  kDivide,
+  kBlocks,
+  kRoll
+};
+
+constexpr int kBlockResults = 7;  // odd, so that neighbouring blocks start in different banks
 
 // Sums one axis from one buffer into the next, or divides a buffer in place. A thread takes items.
-// Each is a result, or for a scan a group of them, and is repeated for some lanes or lines.
+// Each is a result, or for a scan or blocks a group of them, and is repeated for some lanes or
+// lines.
 struct Pass {
   int32_t kind, is_vector, axis;
   int32_t src, dst;       // in bytes
@@ -57,6 +67,17 @@ struct Pass {
   int32_t rotation;  // a mask of the thread's index, by which it starts later in its window
 };
 
+// The pass that sums rows and columns at once. An item is one element of each row in a strip, and
+// is repeated for some of the outer lines.
+struct Roll {
+  FastDivisor channels, columns, strips, depth;
+  struct {
+    int32_t src, dst;
+  } pitches[kChannel];
+  Spans rows, taps;  // the second is of the columns
+  int32_t strip_rows, outer, outer_step;
+};
+
 struct Tile {
   TiledAxis axes[kRank];
   int32_t backward;
@@ -66,6 +87,7 @@ struct Tile {
   FastDivisor table_rows, table_depth;
   int32_t pass_count;
   Pass passes[kRank - 1];
+  Roll roll;
   Scale<float> of_floats;  // which the kDivide pass applies, or else `out`
   Scale<double> of_doubles;
   int32_t divides;  // whether `out` must do better than multiply by the reciprocal

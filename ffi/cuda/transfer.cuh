@@ -63,7 +63,8 @@ __device__ inline void transfer(const Transfer& t, T* array, Whole whole, One on
     int left = t.crosses_runs ? runs : length - first - V + 1;
     if (first < 0) move_part(), advance(left);
 #pragma unroll 1
-    for (; left > 0; advance(left)) whole(at, run);
+    for (; left > t.step; advance(left)) whole(at, run), advance(left), whole(at, run);
+    if (left > 0) whole(at, run), advance(left);
     if (!t.crosses_runs && left > 1 - V) first = length - left - V + 1, move_part();
   }
 }

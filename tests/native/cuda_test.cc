@@ -32,16 +32,16 @@ std::string kernel_name(Kernel kernel, DType dtype) {
 }
 
 std::string pass_name(Kernel kernel, int kind, bool is_vector) {
-  const char* kinds[] = {"loop", "scan", "strided scan", "divide"};
+  const char* kinds[] = {"loop", "scan", "strided scan", "divide", "blocks"};
   const bool doubles = kernel == Kernel::kTileOfDoubles;
   return (kind < cuda::kLoop && !doubles ? std::to_string(kind) + " taps"
                                          : kinds[std::max(kind - cuda::kLoop, 0)]) +
          (is_vector ? ", packets of " : ", single ") + (doubles ? "doubles" : "floats");
 }
 
-std::string strip_name(int taps, bool weighs) {
+std::string strip_name(int taps, bool weighs, bool deep) {
   return (taps ? "strips of " + std::to_string(taps) + " taps" : "strips that roll") +
-         (weighs ? ", weighted" : "");
+         (weighs ? ", weighted" : "") + (deep ? ", deep" : "");
 }
 
 std::string transfer_name(const char* name, int levels, bool crosses) {
@@ -54,11 +54,17 @@ std::vector<std::string> variants_of(const cuda::Plan& plan) {
   if (plan.kernel == Kernel::kAnyRank)
     return {names[0], plan.any_rank.group > 1 ? "groups" : "no groups"};
   if (const cuda::Strips& s = plan.strips; plan.kernel == Kernel::kStrips)
-    return {names[0], strip_name(s.rolls ? 0 : s.column_taps, s.weighs),
-            s.divides ? "strips that divide" : "strips that multiply"};
+    return {
+        names[0],
+        strip_name(s.rolls ? 0 : s.column_taps, s.weighs, s.is_deep || size_of(plan.dtype) == 2),
+        s.divides ? "strips that divide" : "strips that multiply"};
   const cuda::Tile& tile = plan.tile;
   for (const cuda::Pass* pass = tile.passes; pass < tile.passes + tile.pass_count; ++pass) {
-    names.push_back(pass_name(plan.kernel, pass->kind, pass->is_vector));
+    const char* roll = !tile.table_size ? "roll"
+                       : tile.backward  ? "roll, weighted"
+                                        : "roll, divided";
+    names.push_back(
+        pass->kind == cuda::kRoll ? roll : pass_name(plan.kernel, pass->kind, pass->is_vector));
     if (pass->rotation) names.push_back("rotation");
     if (pass->line_axes > 1) names.push_back("uneven lines");
   }
@@ -71,18 +77,21 @@ std::vector<std::string> variants_of(const cuda::Plan& plan) {
 std::map<std::string, int> all_variants() {
   std::map<std::string, int> variants{
       {"strips that divide", 0}, {"strips that multiply", 0}, {"groups", 0}, {"no groups", 0},
-      {"rotation", 0},           {"uneven lines", 0}};
+      {"rotation", 0},           {"uneven lines", 0},         {"roll", 0},   {"roll, weighted", 0},
+      {"roll, divided", 0}};
   for (Kernel kernel :
        {Kernel::kStrips, Kernel::kTileOfFloats, Kernel::kTileOfDoubles, Kernel::kAnyRank}) {
     for (DType dtype : {DType::kF32, DType::kF64, DType::kBF16, DType::kF16}) {
       if (dtype != DType::kF64 || kernel > Kernel::kTileOfFloats)
         variants[kernel_name(kernel, dtype)];
     }
-    for (int kind = 1; kind <= cuda::kDivide; ++kind)
+    for (int kind = 1; kind <= (kernel == Kernel::kTileOfDoubles ? cuda::kDivide : cuda::kBlocks);
+         ++kind)
       variants[pass_name(kernel, kind, false)], variants[pass_name(kernel, kind, true)];
   }
   for (const bool flag : {false, true}) {
-    for (int taps = 0; taps <= cuda::kMostUnrolledTaps; ++taps) variants[strip_name(taps, flag)];
+    for (int taps = 0; taps <= cuda::kMostUnrolledTaps; ++taps)
+      variants[strip_name(taps, flag, false)], variants[strip_name(taps, flag, true)];
     for (const char* name : {"load", "store", "divide"}) {
       for (int levels : {0, 1, 2}) variants[transfer_name(name, levels, flag)];
     }
@@ -184,7 +193,7 @@ Call image(int seed) {
     call.axes.push_back(d), call.window.push_back(k), call.stride.push_back(stride);
     call.dilation.push_back(1), call.pad_low.push_back(pad), call.pad_high.push_back(pad);
   }
-  call.operand_shape.push_back(among({3, 8, 8, 16, 24, 41})),
+  call.operand_shape.push_back(among({1, 3, 8, 8, 16, 24, 41})),
       call.result_shape.push_back(call.operand_shape.back());
   if (call.backward) call.operand_shape.swap(call.result_shape);
   return call;
@@ -229,8 +238,8 @@ int main(int argc, char** argv) {
       check(signal(dtype, 1, 1900, 1, 900, 900), offset, {});
     }
   }
-  for (int64_t window = 2; window <= cuda::kMostUnrolledTaps; ++window) {
-    Call call = signal(DType::kF32, 2, 30, 8, window, 1);
+  for (int i = 0; i < 2 * (cuda::kMostUnrolledTaps - 1); ++i) {
+    Call call = signal(i % 2 ? DType::kBF16 : DType::kF32, 2, 30, 8, 2 + i / 2, 1);
     call.pad_low[0] = 1, ++call.result_shape[1], call.count_include_pad = false;
     check(call, 0, {});
     call.backward = true, call.operand_shape.swap(call.result_shape);
