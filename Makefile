@@ -52,7 +52,8 @@ test-sanitized: $(VENV)/.tools
 	printf '%s\n' 0 5000 | xargs -P 2 -n 1 build/sanitized/cpu_test 5000
 
 test-threads: $(VENV)/.tools
-	$(BIN)/cmake -S tests/native -B build/threads -G Ninja -DCMAKE_CXX_FLAGS="$(RACES)"
+	$(BIN)/cmake -S tests/native -B build/threads -G Ninja -DJAXPOOL_AVX=OFF \
+	  -DCMAKE_CXX_FLAGS="$(RACES)"
 	$(BIN)/cmake --build build/threads --target cpu_test
 	TSAN_OPTIONS=halt_on_error=1 setarch -R build/threads/cpu_test 600
 
@@ -135,8 +136,9 @@ $(VENV)/cuda-plugin: $(VENV)/.tools Makefile
 $(VENV)/cuda/.built: $(VENV)/.with-peers $(VENV)/.with-demo $(VENV)/cuda-plugin $(VENV)/.built
 	$(BIN)/python -m venv --without-pip $(@D)
 	echo $(abspath $(VENV))/lib/*/site-packages > $$(echo $(@D)/lib/*/site-packages)/shared.pth
-	CXXFLAGS=-fno-inline $(@D)/bin/python -m pip install -q --no-build-isolation --no-deps -e . \
-	  -Cbuild-dir=build/cuda -Ccmake.define.JAXPOOL_CUDA=ON -Ccmake.define.CMAKE_CUDA_ARCHITECTURES=90-real
+	$(@D)/bin/python -m pip install -q --no-build-isolation --no-deps -e . -Cbuild-dir=build/cuda \
+	  -Ccmake.define.JAXPOOL_AVX=OFF -Ccmake.define.JAXPOOL_CUDA=ON \
+	  -Ccmake.define.CMAKE_CUDA_ARCHITECTURES=90-real
 	touch $@
 
 $(VENV)/.with-%: pyproject.toml | $(VENV)/.built

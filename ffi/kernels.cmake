@@ -31,7 +31,8 @@ function(jaxpool_add_instruction_set isa vector_bytes)
 endfunction()
 
 jaxpool_add_instruction_set(baseline 16)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
+option(JAXPOOL_AVX "Build the AVX2 and AVX-512 kernels, which take most of the time" ON)
+if(JAXPOOL_AVX AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
   jaxpool_add_instruction_set(avx2 32 -mavx2 -mfma -mf16c)
   jaxpool_add_instruction_set(avx512 64 -mfma -mf16c -mavx512f -mavx512bw -mavx512dq -mavx512vl
                               -mavx512bf16)

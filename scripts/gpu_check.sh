@@ -12,8 +12,6 @@ cd "$(dirname "$0")/.." || exit
 python=("${PYTHON:-python3}" -P) # -P keeps the checkout's jaxpool/ from shadowing the build
 export PYTHONPATH="$PWD/build/gpu/site:$PWD${PYTHONPATH:+:$PYTHONPATH}"
 export PYTHONUNBUFFERED=1 XLA_PYTHON_CLIENT_PREALLOCATE=false
-# Nothing here runs the CPU kernels for speed, and without inlining they compile much sooner.
-export CXXFLAGS=-fno-inline
 end=520 # seconds
 
 if [[ ${REHEARSE:-} ]]; then
@@ -67,7 +65,7 @@ check_kernels() {
 
 if step build build 300 "${python[@]}" -m pip install -q --no-build-isolation --no-deps --no-index --upgrade \
   --target build/gpu/site -Cbuild-dir=build/gpu/cmake -Ccmake.define.JAXPOOL_CUDA=ON \
-  -Ccmake.define.CMAKE_CUDA_ARCHITECTURES=$architectures . &&
+  -Ccmake.define.JAXPOOL_AVX=OFF -Ccmake.define.CMAKE_CUDA_ARCHITECTURES=$architectures . &&
   step import build 60 "${python[@]}" -c 'import jaxpool._cuda'; then
   (($#)) || TEST_SECONDS=$((limited * 130)) step tests tests 170 "${python[@]}" -m pytest -q "${tests[@]}"
   wait

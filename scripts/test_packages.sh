@@ -38,7 +38,7 @@ check git "$root/tests/test_cpu_paths.py" "$root/tests/test_values.py" -k 'not x
 
 echo "== an sdist, with CUDA"
 python -m build -q --sdist --no-isolation -o dist "$root"
-# The CPU kernels were tested above. Without inlining they compile in a fraction of the time.
-CXXFLAGS=-fno-inline install sdist -Ccmake.define.JAXPOOL_CUDA=ON dist/*.tar.gz
+# The AVX kernels were tested above.
+install sdist -Ccmake.define.JAXPOOL_AVX=OFF -Ccmake.define.JAXPOOL_CUDA=ON dist/*.tar.gz
 sdist/bin/python -c 'import jaxpool._cuda'
 check sdist "$root/tests/test_export.py"

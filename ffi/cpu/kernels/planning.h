@@ -15,7 +15,7 @@ constexpr int64_t kLongestChain = 32;  // of float32 additions, which bounds the
 constexpr int64_t kBytesAhead = 4096;
 
 // The baseline of x86 serves only CPUs from before 2013, so it gets few forms of each kernel.
-#if defined(__x86_64__) && JAXPOOL_VECTOR_BYTES == 16
+#if defined(__x86_64__) && !defined(__AVX2__)
 constexpr bool kIsFallback = true;
 #else
 constexpr bool kIsFallback = false;
