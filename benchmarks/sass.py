@@ -235,7 +235,8 @@ class Launch:
                 return np.where(p[0], a, b)
             case "VIMNMX" | "VIADDMNMX":
                 x, y = (x, y) if name == "VIMNMX" else (_signed(a + b), _signed(c))
-                return np.where(p[0], np.minimum(x, y), np.maximum(x, y))
+                value = np.where(p[0], np.minimum(x, y), np.maximum(x, y))
+                return np.maximum(value, 0) if "RELU" in flags else value
             case "PRMT":
                 return sum(((c << 32 | a) >> 8 * (b >> 4 * i & 7) & 255) << 8 * i for i in range(4))
             case "I2FP":

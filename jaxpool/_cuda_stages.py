@@ -100,7 +100,9 @@ def beats_xla(pooling: Pooling, cells: Shape, dtype: np.dtype, *, backward: bool
     )
 
 
-def pool_in_stages(pool: Pool, x: jax.Array, pooling: Pooling, found: list[Stage]) -> jax.Array:
+def pool_in_stages(
+    pool: Pool, x: jax.Array, pooling: Pooling, found: list[Stage], *, exact: bool
+) -> jax.Array:
     divisor, y = _shared_divisor(pooling), widen(x)
     if len(found[0][0]) < x.ndim:
         y = jax.lax.collapse(y, pooling.positions[0], pooling.positions[-1] + 1)
@@ -108,4 +110,8 @@ def pool_in_stages(pool: Pool, x: jax.Array, pooling: Pooling, found: list[Stage
         y = pool(y, stage)
     y = pool(y, dataclasses.replace(found[-1][1], divisor=divisor or 1.0))
     y = y.reshape(pooling.result_shape(x.shape, backward=False))
+    if exact and not divisor:
+        # XLA's float32 division is approximate on a GPU.
+        with jax.enable_x64():
+            return _divisors.divide(y.astype("float64"), pooling, exact=True).astype(x.dtype)
     return (y if divisor else _divisors.divide(y, pooling, exact=False)).astype(x.dtype)

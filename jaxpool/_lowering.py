@@ -97,8 +97,9 @@ class Lowering:
         self, operand: Any, result: Any, pooling: Pooling, implementation: Implementation
     ) -> ArrayFunction | None:
         """The primitive in terms of other operations, or None if it is just the custom call."""
-        # Half precision may multiply by a reciprocal, and no GPU divides exactly under XLA.
-        exact = self.platform == "cpu" and not self.backward and operand.dtype.itemsize != 2
+        # Half precision may multiply by a reciprocal, and so may plain XLA off the CPU.
+        divides = not self.backward and operand.dtype.itemsize != 2
+        exact = divides and self.platform == "cpu"
         in_engine = self.platform == "cpu" and implementation == "ffi"
 
         def pool(x: jax.Array, simpler: Pooling) -> jax.Array:
@@ -144,5 +145,7 @@ class Lowering:
             return lambda x: pool(widen(x), pooling)
         call = self._cuda_call(operand, pooling)
         if call and (stages := _cuda_stages.stages(*call, backward=self.backward)):
-            return directed(lambda x: _cuda_stages.pool_in_stages(pool, x, pooling, stages))
+            return directed(
+                lambda x: _cuda_stages.pool_in_stages(pool, x, pooling, stages, exact=divides)
+            )
         return None

@@ -22,7 +22,7 @@ else
   architectures=native limited=1 overrun='Invalid __global__ write'
   memcheck=(compute-sanitizer --error-exitcode 1) racecheck=("${memcheck[@]}" --tool racecheck)
   native=(-DCUDA_DEVICE=ON -DCMAKE_CXX_FLAGS=-O2) cases=(3000 -600 -150)
-  tests=(-n auto --maxprocesses 8 -m 'not slow and not cpu and not vulkan' --ignore tests/peers)
+  tests=(-n auto --maxprocesses 8 --maxschedchunk 1 -m 'not slow and not cpu and not vulkan' --ignore tests/peers)
   benchmark=()
 fi
 
@@ -48,6 +48,8 @@ finish() {
   exit
 }
 
+step python build 20 bash -c '! "$@" -m pip list --editable | grep "^jaxpool " ||
+  ! echo "that editable install would hide the build: set PYTHON to a Python without it"' - "${python[@]}" || finish
 [[ ${REHEARSE:-} ]] || step device build 60 "${python[@]}" -c 'import jax; print(jax.devices("gpu"))' || finish
 
 check_kernels() {

@@ -23,7 +23,7 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_runtest_setup(item):
-    if SECONDS and time.monotonic() > START + SECONDS:
+    if SECONDS and item.path.name != "test_cuda.py" and time.monotonic() > START + SECONDS:
         pytest.skip("out of time")
     if item.get_closest_marker("cpu") and jax.default_backend() != "cpu":
         pytest.skip("is about the CPU back end")

@@ -1,7 +1,6 @@
 """The CUDA module: its plans and its lowering anywhere, and its values on a GPU."""
 
 import importlib.util
-import math
 
 import jax
 import numpy as np
@@ -91,11 +90,19 @@ def test_random_lowering(seed):
     check_lowering(random_case(seed, 50_000), ["float32", "bfloat16"][seed % 2])
 
 
-def test_stages_divide_once():
-    case = adaptive((1, 191, 193, 1), [1, 2], 1, 1)
+@pytest.mark.parametrize(
+    "case",
+    [
+        adaptive((1, 191, 193, 1), [1, 2], 1, 1),
+        adaptive((1, 400, 401, 1), [1, 2], 2, 3),
+        fixed((1, 200, 200, 3), [1, 2], 63, 1, 31, count_include_pad=False),
+    ],
+    ids=str,
+)
+def test_stages_divide_once(case):
+    assert custom_calls(case.function(), case.shape) > 1
     x = np.full(case.shape, 255, np.float32)
-    assert math.prod(case.shape) * 255 < 2**24
-    assert exported_for_cuda(case.function(), x).call(x).item() == 255
+    np.testing.assert_array_equal(exported_for_cuda(case.function(), x).call(x), 255)
 
 
 def test_stages_with_a_symbolic_batch():

@@ -91,7 +91,7 @@ __device__ inline void sum_block(const Pass& pass, Item item) {
   if (results <= 0) return;
   const int first = place.first_result + item.along * R + pass.taps.low - place.first_source;
   const int sources = max(min(place.sources, pass.taps.limit - place.first_source), 0);
-  const int begin = max(first + R - 1, 0), common = min(first + k, sources) - begin;
+  const int begin = min(max(first + R - 1, 0), sources), common = min(first + k, sources) - begin;
   const int src_pitch = pass.along.src_pitch, dst_pitch = pass.along.dst_pitch;
   const char* src = item.src;
   char* dst = item.dst + item.along * R * dst_pitch;

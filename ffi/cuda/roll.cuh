@@ -1,6 +1,6 @@
-// Three rows at stride 1, whose channels fill no packet. One pass sums a tile's rows and columns,
-// and applies divisors that differ. Each row's sum stays in a register for the three results that
-// hold it.
+// Up to 3x3 taps, with rows at stride 1, where the channels are not whole packets. One pass sums a
+// tile's rows and columns, and applies divisors that differ. Each row's sum stays in a register for
+// the three results that hold it.
 #pragma once
 
 #include "cuda/passes.cuh"
@@ -18,8 +18,8 @@ __device__ inline void roll_strip(const Tile& tile, int item, const char* src, c
   if (x >= columns.results || results <= 0) return;
   Taps<int> taps = r.taps(columns.first_result + x);
   taps.first = taps.count > 0 ? taps.first - columns.first_source : 0;
-  const int first = rows.first_result + y + r.rows.low - rows.first_source;
   const int sources = max(r.rows.limit - rows.first_source, 0);
+  const int first = min(rows.first_result + y + r.rows.low - rows.first_source, sources);
   const int rolled = max(min(results, sources - first - (K - 1)), 0);  // whose last row exists
 
   const auto row = r.pitches[kRow], column = r.pitches[kColumn], outer = r.pitches[kOuter];

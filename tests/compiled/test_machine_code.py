@@ -21,6 +21,7 @@ CASES = [
     fixed((1, 50, 60, 3), [1, 2], 11, 1, 5, count_include_pad=False),
     fixed((1, 30, 40, 4), [1, 2], 19, 1, 9),
     fixed((2, 5, 14, 15), [2, 3], 3, 1, 1, count_include_pad=False),
+    fixed((5, 9, 1, 1), [1, 2], 3, 1, (1, 4)),
     fixed((1, 4, 9, 10, 3), [1, 2, 3], 3),
     fixed((2, 900, 3), [1], 40, 3),
     fixed((2, 200, 12), [1], 7, 2, dilation=3),

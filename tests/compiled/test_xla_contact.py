@@ -1,5 +1,7 @@
 """XLA's own GPU compiler finds the handlers, and partitions their calls."""
 
+import re
+
 import jax
 import numpy as np
 import pytest
@@ -21,6 +23,12 @@ def test_the_handlers_are_found():
     text = h100.compile_for(both_directions(CASE), SHAPE, "float32").as_text()
     for direction in "forward", "backward":
         assert f'custom_call_target="jaxpool_avg_pool_{direction}_v2"' in text
+
+
+def test_stages_divide_in_float64():
+    case = adaptive((1, 400, 401, 1), [1, 2], 2, 3)
+    text = h100.compile_for(case.function(), case.shape, "float32").as_text()
+    assert re.search(r"f64\S+ divide\(", text)
 
 
 def test_a_missing_handler_would_be_noticed():
