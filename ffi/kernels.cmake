@@ -19,7 +19,8 @@ target_link_libraries(jaxpool_cpu PUBLIC jaxpool_problem)
 
 # Compiles the kernels once more, into the namespace `isa`, with the remaining arguments as flags.
 function(jaxpool_add_instruction_set isa vector_bytes)
-  set(sources cascade fold gather halve halve_bytes kernels permute prefix roll scan slide weigh)
+  # The slowest to compile go first, so that no core idles at the end.
+  set(sources gather scan roll cascade fold halve halve_bytes kernels permute prefix slide weigh)
   list(TRANSFORM sources REPLACE ".+" "${ffi}/cpu/kernels/\\0.cc")
   add_library(jaxpool_${isa} OBJECT ${sources})
   target_link_libraries(jaxpool_${isa} PRIVATE jaxpool_problem)
@@ -30,7 +31,6 @@ function(jaxpool_add_instruction_set isa vector_bytes)
   target_sources(jaxpool_cpu PRIVATE $<TARGET_OBJECTS:jaxpool_${isa}>)
 endfunction()
 
-jaxpool_add_instruction_set(baseline 16)
 option(JAXPOOL_AVX "Build the AVX2 and AVX-512 kernels, which take most of the time" ON)
 if(JAXPOOL_AVX AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
   jaxpool_add_instruction_set(avx2 32 -mavx2 -mfma -mf16c)
@@ -38,6 +38,7 @@ if(JAXPOOL_AVX AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
                               -mavx512bf16)
   target_compile_definitions(jaxpool_cpu PRIVATE JAXPOOL_HAS_AVX)
 endif()
+jaxpool_add_instruction_set(baseline 16)
 
 add_library(jaxpool_cuda_planner STATIC EXCLUDE_FROM_ALL "${ffi}/cuda/arguments.cc"
             "${ffi}/cuda/layout.cc" "${ffi}/cuda/plan.cc")

@@ -207,7 +207,7 @@ void add_call(const Block& block, const List<Line>& lines, const List<Cell>& cel
         if (block.lanes <= St::n && block.planes.count >= kNarrowPlanes)
           return irregular ? gather<St, true, kNarrowPlanes> : gather<St, false, kNarrowPlanes>;
       }
-      return irregular ? gather<St, true, 1> : gather<St, false, 1>;
+      return irregular ? gather<St, true, 1> : gather<St, kIsFallback, 1>;
     });
   program.add(run, &arguments, sizeof arguments);
 }

@@ -165,7 +165,7 @@ void plan_scan(const Block& block, Program& program) {
   Run run = is_plain ? with_byte_strip(block, longest, program, in_integers) : nullptr;
   if (!run)
     run = with_strip(block, kMostVectors, [&](auto strip) {
-      return is_plain ? scan<decltype(strip), true> : scan<decltype(strip), false>;
+      return is_plain ? scan<decltype(strip), !kIsFallback> : scan<decltype(strip), false>;
     });
   program.add(run, &s, sizeof s);
 }
