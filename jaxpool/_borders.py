@@ -104,13 +104,18 @@ def _edge_sums(pool: Pool, x: jax.Array, position: int, axis: FixedAxis) -> jax.
 def _periodic_sums(pool: Pool, x: jax.Array, position: int, axis: FixedAxis) -> jax.Array:
     period = _period(axis)
     cycle = min(axis.window, period // math.gcd(period, axis.dilation))  # taps that can differ
-    if cycle < axis.window and axis.overhangs(True) == (0, 0):
 
-        def first(taps: int) -> jax.Array:
-            part = dataclasses.replace(axis, window=taps, pad_low=axis.pad_low % period)
-            part = dataclasses.replace(part, pad_high=part.span - part.pad_low - part.size)
-            return _periodic_sums(pool, x, position, part)
+    def first(taps: int, windows: int = axis.windows, skipped: int = 0) -> jax.Array:
+        pad_low = (axis.pad_low - skipped * axis.stride) % period
+        part = dataclasses.replace(axis, window=taps, windows=windows, pad_low=pad_low)
+        part = dataclasses.replace(part, pad_high=part.span - part.pad_low - part.size)
+        return _periodic_sums(pool, x, position, part)
 
+    if cycle < axis.window and axis.overhangs(True) != (0, 0):  # ceil mode cuts the last one short
+        whole = axis.windows - 1
+        last = first(int(_taps_before(axis, axis.size + axis.pad_high)[-1]), 1, whole)
+        return jnp.concatenate([first(axis.window, whole), last], position) if whole else last
+    if cycle < axis.window:
         cycles, rest = divmod(axis.window, cycle)
         return first(cycle) * cycles + first(rest) if rest else first(cycle) * cycles
     if axis.windows * cycle >= axis.pad_low + axis.size + axis.pad_high:

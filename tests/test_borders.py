@@ -97,6 +97,16 @@ def test_wide_borders_take_little_memory(shape, axes, window, mode, implementati
         assert jax.jit(f).lower(x).compile().memory_analysis().temp_size_in_bytes < 30 * x.nbytes
 
 
+@pytest.mark.parametrize("mode", ["reflect", "symmetric", "wrap"])
+def test_a_vast_window_that_ceil_mode_cuts_short_takes_little_memory(mode, implementation):
+    options = {"axes": 0, "pad_mode": mode, "ceil_mode": True, "implementation": implementation}
+    padding = [(5 * 10**6, 5 * 10**6)]
+    pool = jax.jit(lambda x: jaxpool.avg_pool(x, 10**7 + 1, 2, padding, **options))
+    x = jnp.ones((2000, 64))
+    assert pool.lower(x).compile().memory_analysis().temp_size_in_bytes < 30 * x.nbytes
+    np.testing.assert_allclose(pool(x), np.ones((1001, 64)), rtol=1e-6)
+
+
 def test_only_zero_padding_is_left_out_of_the_count(implementation):
     options = {"axes": (0, 1), "pad_mode": ("constant", "wrap"), "implementation": implementation}
     y = jaxpool.avg_pool(jnp.array([[0.0, 3, 9, 6]] * 2), 3, 1, "SAME", False, **options)
