@@ -124,6 +124,19 @@ def test_bytes_are_halved_in_integers(channels):
     assert found["axes_by_step"] == [2]
 
 
+@pytest.mark.skipif(_cpu.INSTRUCTION_SET == "baseline", reason="its vectors are too narrow")
+@pytest.mark.parametrize("window", [5, 6, 7, *(range(9, 16) if WIDEST else ())])
+@pytest.mark.parametrize("rows, windows, rest", [(2, 3000, 0), (9, 40, 3), (70, 3, 4), (70, 1, 0)])
+def test_windows_shorter_than_a_vector_are_packed(window, rows, windows, rest):
+    # A fold of these has no room for its vector loads at the end of a tile, and turns scalar.
+    case = fixed((rows, windows * window + rest), [1], window, window)
+    kernels = plan(case)["kernels"]
+    assert "fold" not in kernels
+    assert "pack" in kernels or rest
+    for dtype in "float32", "bfloat16":
+        check_case(case, dtype, "ffi", poison=True)
+
+
 def test_a_large_result_is_not_summed_in_parts():
     assert not plan(adaptive((1, 2048, 100), LAST, 1, 4_000_000))["in_parts"]
 

@@ -104,6 +104,7 @@ int main(int argc, char** argv) {
          {"cascade", "fold", "gather", "halve", "halve bytes", "integer strips", "permute",
           "prefix", "roll", "scan", "weigh", "weighted scan"})
       reached[prefix + kernel];
+    if (isa->vector_bytes >= 32) reached[prefix + "pack"];
     if (isa->vector_bytes >= 64) reached[prefix + "slide"];
     for (const char* path :
          {"several axes", "parts", "threads", "long borders", "mirrored", "areas", "rounding"})

@@ -31,9 +31,8 @@ struct Shape : Block {
     overlap = mean_taps * w.results / max(w.sources, 1);
     is_flat = w.dst_pitch == lanes;
 
-    const double vectors = static_cast<double>(lanes) / width;         // of a source
-    const double loads = vectors * max(w.shift, w.period) / w.period;  // of a tap
-    permute_cost = taps > kLongestChain ? kImpossible : mean_taps * (loads < 1 ? loads : 1);
+    const double vectors = static_cast<double>(lanes) / width;  // of a source
+    permute_cost = taps > kLongestChain ? kImpossible : Permuting(block).cost();
 
     const bool by_quads = lanes == 1 && (planes.count >= 4 || w.results >= 8 * w.period);
     fold_cost = (by_quads ? kQuadFoldCost : kLoneFoldCost + 4 * lanes) + mean_taps * vectors;

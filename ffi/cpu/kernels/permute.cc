@@ -115,12 +115,8 @@ class Recipe {
     Rest rests[kWords];
     double factors[kWords];
     for (int64_t l = 0; l < width_; ++l) {
-      const int64_t lane = (place + l) % block_.lanes, result = (place + l) / block_.lanes;
-      const int64_t plane = result / w_.results;
-      const Span& span = w_.spans[result % w_.results];
-      rests[l] = rest_of(span, plane * block_.planes.src_pitch + lane);
-      factors[l] = block_.scaling.all * span.factor * (of_planes ? of_planes[plane] : 1) *
-                   (block_.scaling.lanes ? block_.scaling.lanes[lane] : 1);
+      const Element element(block_, place + l, of_planes);
+      rests[l] = rest_of(element.span, element.origin), factors[l] = element.factor;
     }
     const int64_t before = terms.size();
     while (add_term(rests)) continue;
@@ -212,6 +208,12 @@ void plan_planes(const Block& block, Program& program) {
     if (work < least) least = work, group = g, stretches = r;
   }
   if (!group) return plan_gather(block, program);
+  // Windows may lie too far apart to share a load, most of all over the end of a row.
+  const bool fills = min(row, block.readable - (planes - 1) * block.planes.src_pitch) >= width;
+  for (Permuting p(block); p.packs(); p.slots *= 2) {
+    if (plan_packed(block, group, p.slots, program)) return;
+    if (group > 1 && fills && plan_packed(block, 1, p.slots, program)) return;
+  }
 
   const Recipe recipe(block, group, program);
   Permute arguments{{block, program},

@@ -27,6 +27,8 @@ Planner plan_cascade, plan_fold, plan_gather, plan_halve, plan_permute, plan_rol
     plan_slide;
 void plan_weigh(const Weighing&, Program&);
 bool can_halve(const Block&);
+// Plans `group` planes at a time, unless the taps that share a load lie too far apart.
+bool plan_packed(const Block&, int64_t group, int64_t slots, Program&);
 // A gather whose sources are the sums of `count` arrays, which are laid out alike.
 void plan_sum_of_arrays(const Block&, const Place* arrays, int64_t count, Program&);
 // A slide or a prefix, whose block has a row of results as its lanes. All else counts elements too.
@@ -181,6 +183,48 @@ inline int64_t source_of(const Windows& w, const Span& span, int64_t tap) {
 inline double weight_of(const Windows& w, const Span& span, int64_t tap) {
   return w.weights ? w.weights[span.first + tap * w.step] : 1;
 }
+
+// An element of the results, counted over the ends of rows: its window, where its source 0 lies,
+// and its whole factor.
+struct Element {
+  Span span;
+  int64_t origin;
+  double factor;
+
+  Element(const Block& block, int64_t place, const double* of_planes) {
+    const int64_t lane = place % block.lanes, result = place / block.lanes;
+    const int64_t plane = result / block.along.results;
+    span = block.along.spans[result % block.along.results];
+    origin = plane * block.planes.src_pitch + lane;
+    factor = block.scaling.all * span.factor * (of_planes ? of_planes[plane] : 1) *
+             (block.scaling.lanes ? block.scaling.lanes[lane] : 1);
+  }
+};
+
+// What permute.cc costs for each result, in unaligned loads, and whether pack.cc costs less.
+constexpr int64_t kLeastSlots = 4;
+constexpr int64_t kLeastPackedCells = 8;  // of a vector; with fewer, permuting measures faster
+constexpr double kSlotCost = 3;           // a load, a pick and a step of halving
+struct Permuting {
+  int64_t width, slots = kLeastSlots;  // the lanes that hold the longest window
+  double plain_cost = 0;
+  bool can_pack;
+
+  explicit Permuting(const Block& block) : width(width_of(block)) {
+    const Windows& w = block.along;
+    const double loads = min(max(w.shift, w.period) * block.lanes, width * w.period);
+    for (const Span* span = w.spans; span < w.spans + w.results; ++span) {
+      plain_cost += span->count * loads / (width * w.period * w.results);
+      while (slots < span->count) slots *= 2;
+    }
+    can_pack = !w.weights && w.shift > w.period && block.lanes * kLeastPackedCells <= width &&
+               slots * w.step * w.src_pitch <= width;
+  }
+
+  double packed_cost() const { return kSlotCost * slots / width; }
+  bool packs() const { return can_pack && slots <= width && packed_cost() < plain_cost; }
+  double cost() const { return packs() ? packed_cost() : plain_cost; }
+};
 
 // Whether result j is result i again, `shift` sources further.
 inline bool recurs(const Windows& w, int64_t i, int64_t j, int64_t shift) {

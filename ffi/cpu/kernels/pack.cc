@@ -1,0 +1,106 @@
+// A form of permute for strided windows that fit in a vector. One load and one pick put the taps
+// of each of a few results side by side, in P lanes, and such vectors are then halved into one.
+
+#include "cpu/kernels/strip.h"
+
+namespace jaxpool::cpu::JAXPOOL_ISA {
+namespace {
+
+struct Load {
+  int64_t first;
+  const void* picks;
+};
+
+// A vector of results, which takes P loads.
+struct Column {
+  int64_t place;
+  const void* factors;
+};
+
+struct Pack : Frame {
+  Kept<Column> columns;
+  Kept<Load> loads;
+  int64_t group;
+};
+
+template <class Src, class Dst, int P>
+void pack(const void* arguments, Buffers buffers) {
+  using S = Sum<Src>;
+  using V = Reg<S>;
+  constexpr int W = kWidth<S>;
+  const Pack p = *static_cast<const Pack*>(arguments);
+  for (int64_t next = 0; next < p.planes.count; next += p.group) {
+    const int64_t plane = min(next, p.planes.count - p.group);
+    const Src* const src = p.src_of<Src>(buffers, plane);
+    Dst* const dst = p.dst_of<Dst>(buffers, plane);
+    const S of_plane = p.of_plane<S>(plane);
+    const Load* loads = p.loads.data;
+    for (const Column& column : p.columns) {
+      V taps[P];
+      unroll<P>([&](auto i) JAXPOOL_LAMBDA {
+        const Src* from = src + loads[i].first;
+        taps[i] = (V)pick((Picks)load<W>(from), load_bytes<Picks>(loads[i].picks));
+        prefetch(from, p.src_ahead);
+      });
+      loads += P;
+      V sums = sum_cells<P>(taps);
+      const V factors = load_bytes<V>(column.factors) * of_plane;
+      p.finish<Src, Dst, 1>(&sums, [&](int) JAXPOOL_LAMBDA { return factors; });
+      store<W>(dst + column.place, sums);
+      prefetch(dst + column.place, p.dst_ahead);
+    }
+  }
+}
+
+}  // namespace
+
+bool plan_packed(const Block& block, int64_t group, int64_t slots, Program& program) {
+  const Windows& w = block.along;
+  const int64_t width = width_of(block), words = kWords / width, each = width / slots;
+  const int64_t length = group * w.results * block.lanes;
+  const int64_t readable = block.readable - (block.planes.count - group) * block.planes.src_pitch;
+  assert(!w.weights && length >= width && readable >= width);
+  assert(slots >= kLeastSlots && slots <= width && width >= kLeastPackedCells);
+  const double* of_planes = group > 1 ? block.scaling.planes : nullptr;
+  List<Column> columns(program);
+  List<Load> loads(program);
+  for (int64_t next = 0; next < length; next += width) {
+    const int64_t place = min(next, length - width);
+    double factors[kWords];
+    for (int64_t lead = 0; lead < width; lead += each) {
+      int64_t places[kWords], first = readable - width;
+      for (int64_t i = 0; i < width; ++i) {
+        const int64_t l = lead + i / slots, tap = i % slots;
+        const Element element(block, place + l, of_planes);
+        factors[l] = element.factor;
+        places[i] = tap < element.span.count
+                        ? element.origin + source_of(w, element.span, tap) * w.src_pitch
+                        : -1;
+        if (places[i] >= 0) first = min(first, places[i]);
+      }
+      Picks picks{};
+      for (int i = 0; i < kWords; ++i) {
+        const int64_t at = places[i / words];
+        if (at >= first + width) return false;
+        picks[i] = at < 0 ? -1 : (at - first) * words + i % words;
+      }
+      loads.add({first, program.keep(&picks, sizeof picks)});
+    }
+    columns.add({place, keep_numbers(factors, width, block, program)});
+  }
+  Pack arguments{{block, program}, columns.keep(), loads.keep(), group};
+  if (of_planes) arguments.of_planes = nullptr;
+  const Run run = with_types(block, [&](auto src, auto dst) -> Run {
+    using Src = decltype(src);
+    using Dst = decltype(dst);
+    constexpr int W = kWidth<Sum<Src>>;
+    if constexpr (W >= kLeastPackedCells) {
+      return slots == 4 ? pack<Src, Dst, 4> : slots == 8 ? pack<Src, Dst, 8> : pack<Src, Dst, W>;
+    }
+    return nullptr;
+  });
+  program.note("pack");
+  return program.add(run, &arguments, sizeof arguments), true;
+}
+
+}  // namespace jaxpool::cpu::JAXPOOL_ISA
