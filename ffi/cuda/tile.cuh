@@ -20,8 +20,15 @@ __device__ inline void place(const Tile& tile, int d) {
                          min(a.tile_results, a.results - result)};
 }
 
+// The kernel just fits its registers. These architectures get more, or it would spill.
+#if defined(__CUDA_ARCH__) && (__CUDA_ARCH__ < 900 || __CUDA_ARCH__ == 1000)
+constexpr int kResidentTiles = kResidentBlocks - 1;
+#else
+constexpr int kResidentTiles = kResidentBlocks;
+#endif
+
 template <class T, class S>
-__global__ void __launch_bounds__(kThreads, kResidentBlocks)
+__global__ void __launch_bounds__(kThreads, kResidentTiles)
     pool_tile(const __grid_constant__ Tile tile, const T* src, T* dst) {
   if (threadIdx.x < kRank) place(tile, threadIdx.x);
   __syncthreads();
