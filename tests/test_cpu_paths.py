@@ -125,14 +125,14 @@ def test_bytes_are_halved_in_integers(channels):
 
 
 @pytest.mark.skipif(_cpu.INSTRUCTION_SET == "baseline", reason="its vectors are too narrow")
-@pytest.mark.parametrize("window", [5, 6, 7, *(range(9, 16) if WIDEST else ())])
+@pytest.mark.parametrize("window", [5, 6, 7, *(range(9, 17) if WIDEST else ())])
 @pytest.mark.parametrize("rows, windows, rest", [(2, 3000, 0), (9, 40, 3), (70, 3, 4), (70, 1, 0)])
 def test_windows_shorter_than_a_vector_are_packed(window, rows, windows, rest):
     # A fold of these has no room for its vector loads at the end of a tile, and turns scalar.
-    case = fixed((rows, windows * window + rest), [1], window, window)
+    case = fixed((rows, windows * window + rest), [1], window, window if windows > 1 else 1)
     kernels = plan(case)["kernels"]
     assert "fold" not in kernels
-    assert "pack" in kernels or rest
+    assert "pack" in kernels
     for dtype in "float32", "bfloat16":
         check_case(case, dtype, "ffi", poison=True)
 
@@ -193,7 +193,8 @@ def test_other_instruction_set(run_python, monkeypatch, name):
         pytest.skip("AVX2 is this CPU's default, or it has none")
     monkeypatch.setenv("JAXPOOL_ISA", name)
     folder = pathlib.Path(__file__).parent
-    tests = [f"{folder}/test_cpu_paths.py::test_path", f"{folder}/test_values.py"]
+    paths = ["test_path", "test_windows_shorter_than_a_vector_are_packed"]
+    tests = [*(f"{__file__}::{test}" for test in paths), f"{folder}/test_values.py"]
     printed = run_python(f"""
         import jaxpool, pytest
         jaxpool.show_config()

@@ -1,5 +1,5 @@
 // A form of permute for strided windows that fit in a vector. One load and one pick put the taps
-// of each of a few results side by side, in P lanes, and such vectors are then halved into one.
+// of each of a few results side by side, in slots, and such vectors are then halved into one.
 
 #include "cpu/kernels/strip.h"
 
@@ -11,7 +11,7 @@ struct Load {
   const void* picks;
 };
 
-// A vector of results, which takes P loads.
+// A vector of results, which takes a load for each slot of a window.
 struct Column {
   int64_t place;
   const void* factors;
@@ -23,7 +23,7 @@ struct Pack : Frame {
   int64_t group;
 };
 
-template <class Src, class Dst, int P>
+template <class Src, class Dst, int kSlots>
 void pack(const void* arguments, Buffers buffers) {
   using S = Sum<Src>;
   using V = Reg<S>;
@@ -36,14 +36,14 @@ void pack(const void* arguments, Buffers buffers) {
     const S of_plane = p.of_plane<S>(plane);
     const Load* loads = p.loads.data;
     for (const Column& column : p.columns) {
-      V taps[P];
-      unroll<P>([&](auto i) JAXPOOL_LAMBDA {
+      V taps[kSlots];
+      unroll<kSlots>([&](auto i) JAXPOOL_LAMBDA {
         const Src* from = src + loads[i].first;
         taps[i] = (V)pick((Picks)load<W>(from), load_bytes<Picks>(loads[i].picks));
         prefetch(from, p.src_ahead);
       });
-      loads += P;
-      V sums = sum_cells<P>(taps);
+      loads += kSlots;
+      V sums = sum_cells<kSlots>(taps);
       const V factors = load_bytes<V>(column.factors) * of_plane;
       p.finish<Src, Dst, 1>(&sums, [&](int) JAXPOOL_LAMBDA { return factors; });
       store<W>(dst + column.place, sums);
@@ -56,7 +56,7 @@ void pack(const void* arguments, Buffers buffers) {
 
 bool plan_packed(const Block& block, int64_t group, int64_t slots, Program& program) {
   const Windows& w = block.along;
-  const int64_t width = width_of(block), words = kWords / width, each = width / slots;
+  const int64_t width = width_of(block), words = kWords / width, per_load = width / slots;
   const int64_t length = group * w.results * block.lanes;
   const int64_t readable = block.readable - (block.planes.count - group) * block.planes.src_pitch;
   assert(!w.weights && length >= width && readable >= width);
@@ -67,7 +67,7 @@ bool plan_packed(const Block& block, int64_t group, int64_t slots, Program& prog
   for (int64_t next = 0; next < length; next += width) {
     const int64_t place = min(next, length - width);
     double factors[kWords];
-    for (int64_t lead = 0; lead < width; lead += each) {
+    for (int64_t lead = 0; lead < width; lead += per_load) {
       int64_t places[kWords], first = readable - width;
       for (int64_t i = 0; i < width; ++i) {
         const int64_t l = lead + i / slots, tap = i % slots;

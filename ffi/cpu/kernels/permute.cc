@@ -208,11 +208,13 @@ void plan_planes(const Block& block, Program& program) {
     if (work < least) least = work, group = g, stretches = r;
   }
   if (!group) return plan_gather(block, program);
-  // Windows may lie too far apart to share a load, most of all over the end of a row.
-  const bool fills = min(row, block.readable - (planes - 1) * block.planes.src_pitch) >= width;
+  const bool row_fills_vector =
+      min(row, block.readable - (planes - 1) * block.planes.src_pitch) >= width;
+  // Windows may lie too far apart to share a load, most of all over the end of a row. With more
+  // slots each, fewer share one.
   for (Permuting p(block); p.packs(); p.slots *= 2) {
     if (plan_packed(block, group, p.slots, program)) return;
-    if (group > 1 && fills && plan_packed(block, 1, p.slots, program)) return;
+    if (group > 1 && row_fills_vector && plan_packed(block, 1, p.slots, program)) return;
   }
 
   const Recipe recipe(block, group, program);

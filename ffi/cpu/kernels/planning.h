@@ -201,23 +201,29 @@ struct Element {
   }
 };
 
-// What permute.cc costs for each result, in unaligned loads, and whether pack.cc costs less.
-constexpr int64_t kLeastSlots = 4;
-constexpr int64_t kLeastPackedCells = 8;  // of a vector; with fewer, permuting measures faster
+// A slot is the place of one tap in a vector that pack.cc has picked.
+constexpr int64_t kLeastSlots = 4;        // of a window; shorter ones permute as fast
 constexpr double kSlotCost = 3;           // a load, a pick and a step of halving
+constexpr int64_t kLeastPackedCells = 8;  // of a vector; with fewer, permuting measures faster
+
+// What permute.cc costs for each result, in unaligned loads, and whether pack.cc costs less.
 struct Permuting {
-  int64_t width, slots = kLeastSlots;  // the lanes that hold the longest window
+  int64_t width, slots = kLeastSlots;  // of each window: a power of two that holds the longest
   double plain_cost = 0;
   bool can_pack;
 
   explicit Permuting(const Block& block) : width(width_of(block)) {
     const Windows& w = block.along;
-    const double loads = min(max(w.shift, w.period) * block.lanes, width * w.period);
+    // After a lone window on one lane, the next is that of the next plane, whatever the stride.
+    const int64_t shift =
+        w.results * block.lanes == 1 ? max(block.planes.src_pitch, w.shift) : w.shift;
+    const double loads_of_tap =
+        min(max(shift, w.period) * block.lanes, width * w.period) / double(width * w.period);
     for (const Span* span = w.spans; span < w.spans + w.results; ++span) {
-      plain_cost += span->count * loads / (width * w.period * w.results);
+      plain_cost += span->count * loads_of_tap / w.results;
       while (slots < span->count) slots *= 2;
     }
-    can_pack = !w.weights && w.shift > w.period && block.lanes * kLeastPackedCells <= width &&
+    can_pack = !w.weights && shift > w.period && block.lanes * kLeastPackedCells <= width &&
                slots * w.step * w.src_pitch <= width;
   }
 
