@@ -22,6 +22,8 @@ PATHS = [
     (fixed((2, 12, 12, 70), LAST, 2, 2), 2, "gather", "gather"),
     (fixed((2, 12, 13, 100), LAST, 4, 4), 2, "gather", "gather"),
     (fixed((1, 8, 8, 1100), LAST, 4, 4), 2, "gather", "gather"),
+    (fixed((2, 16, 15, 40), LAST, 5, 5), 2, "gather", "gather"),
+    (fixed((2, 6, 7, 9, 33), [1, 2, 3], 3, 3), 3, "gather", "gather"),
     (fixed((2, 6, 6, 6, 32), [1, 2, 3], 2, 2), 3, "gather", "gather"),
     (fixed((1, 3000, 16), [1], 5, 3), 1, "gather", "gather"),
     (fixed((2, 9, 9, 64), LAST, 3, 1, 1, count_include_pad=False), 2, "roll", "roll"),

@@ -11,6 +11,8 @@ namespace {
 // Pooling several axes in one step saves a trip through a buffer, but adds up the product of their
 // taps. That pays up to these products, for windows that overlap and for those that do not.
 constexpr int64_t kMostOverlappingTaps = 9, kMostDisjointTaps = 16;
+// It pays up to a whole chain of additions if no source is read twice, and strips are two vectors.
+constexpr int64_t kMostUnsharedTaps = 32;
 constexpr int64_t kMostFusedBorders = 2;   // each can add a tap, going backward
 constexpr int64_t kMostIntegerWindow = 8;  // longer ones share their sums
 constexpr int64_t kVectorsPerPad = 4;     // of a row of bytes, that repay a padded result in floats
@@ -62,14 +64,16 @@ bool should_extend(const Plan& plan, const Step& step) {
   }
   if (lanes < plan.width) return false;
   double taps = 1;
-  bool overlaps = false;
+  bool overlaps = false, shares = false;
   for (int d = step.begin - 1; d < step.end; ++d) {
     const Axis& axis = problem.axes[d];
     const Borders borders{axis};
     if (borders.are_long() || borders.low + borders.high > kMostFusedBorders) return false;
     taps *= most_taps(axis, problem.backward);
     overlaps |= !axis.adaptive() && most_taps(axis, true) > 2;
+    shares |= most_taps(axis, true) > 1;
   }
+  if (!shares && lanes >= 2 * plan.width) return taps <= kMostUnsharedTaps;
   return taps <= (overlaps ? kMostOverlappingTaps : kMostDisjointTaps);
 }
 
