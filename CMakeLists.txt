@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.24)
 project(jaxpool LANGUAGES CXX)
 
-option(JAXPOOL_CUDA "Build the CUDA kernels, which have not yet run on a GPU" OFF)
+option(JAXPOOL_CUDA "Build the CUDA kernels, which needs nvcc" OFF)
 
 include(ffi/kernels.cmake)
 
