@@ -134,8 +134,7 @@ void plan_planes(const Block& block, Program& program) {
   const Windows& w = block.along;
   const int64_t width = width_of(block), lanes = block.lanes, words = lanes * kWords / width;
   bool by_quads = lanes == 1 && block.planes.count >= kChains && !block.scaling.lanes &&
-                  (!w.weights || w.sources >= width) &&
-                  block.readable - (block.planes.count - 1) * block.planes.src_pitch >= width;
+                  (!w.weights || w.sources >= width) && readable_from_last(block, 1) >= width;
   List<Window> spans(program, w.results);
   for (const Span* span = w.spans; span < w.spans + w.results; ++span) {
     const int64_t first = span->first * lanes, count = span->count * lanes;

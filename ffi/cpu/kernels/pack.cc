@@ -58,7 +58,7 @@ bool plan_packed(const Block& block, int64_t group, int64_t slots, Program& prog
   const Windows& w = block.along;
   const int64_t width = width_of(block), words = kWords / width, per_load = width / slots;
   const int64_t length = group * w.results * block.lanes;
-  const int64_t readable = block.readable - (block.planes.count - group) * block.planes.src_pitch;
+  const int64_t readable = readable_from_last(block, group);
   assert(!w.weights && length >= width && readable >= width);
   assert(slots >= kLeastSlots && slots <= width && width >= kLeastPackedCells);
   const double* of_planes = group > 1 ? block.scaling.planes : nullptr;
@@ -69,14 +69,16 @@ bool plan_packed(const Block& block, int64_t group, int64_t slots, Program& prog
     double factors[kWords];
     for (int64_t lead = 0; lead < width; lead += per_load) {
       int64_t places[kWords], first = readable - width;
-      for (int64_t i = 0; i < width; ++i) {
-        const int64_t l = lead + i / slots, tap = i % slots;
-        const Element element(block, place + l, of_planes);
-        factors[l] = element.factor;
-        places[i] = tap < element.span.count
-                        ? element.origin + source_of(w, element.span, tap) * w.src_pitch
-                        : -1;
-        if (places[i] >= 0) first = min(first, places[i]);
+      for (int64_t l = 0; l < per_load; ++l) {
+        const Element element(block, place + lead + l, of_planes);
+        factors[lead + l] = element.factor;
+        for (int64_t tap = 0; tap < slots; ++tap) {
+          int64_t& at = places[l * slots + tap];
+          at = tap < element.span.count
+                   ? element.origin + source_of(w, element.span, tap) * w.src_pitch
+                   : -1;
+          if (at >= 0) first = min(first, at);
+        }
       }
       Picks picks{};
       for (int i = 0; i < kWords; ++i) {

@@ -84,7 +84,7 @@ class Recipe {
         w_(block.along),
         program_(program),
         width_(width_of(block)),
-        readable_(block.readable - (block.planes.count - group) * block.planes.src_pitch),
+        readable_(readable_from_last(block, group)),
         columns(program),
         terms(program) {
     const int64_t length = group * w_.results * block.lanes;
@@ -200,7 +200,7 @@ void plan_planes(const Block& block, Program& program) {
   // The groups that waste the fewest lanes, and of those a small one.
   int64_t group = 0, stretches = 0, least = INT64_MAX;
   for (int64_t g = 1; g <= largest && (!group || g * row <= kLongestStretch * width); ++g) {
-    const int64_t readable = block.readable - (planes - g) * block.planes.src_pitch;
+    const int64_t readable = readable_from_last(block, g);
     if (g * row < width || readable < width || (g > 1 && g % period)) continue;
     const int64_t r = planes >= kStretches * g ? kStretches : 1, columns = ceil_div(g * row, width);
     // In quarters of a column: each pass has its loop, and each column its table.
@@ -208,8 +208,7 @@ void plan_planes(const Block& block, Program& program) {
     if (work < least) least = work, group = g, stretches = r;
   }
   if (!group) return plan_gather(block, program);
-  const bool row_fills_vector =
-      min(row, block.readable - (planes - 1) * block.planes.src_pitch) >= width;
+  const bool row_fills_vector = min(row, readable_from_last(block, 1)) >= width;
   // Windows may lie too far apart to share a load, most of all over the end of a row. With more
   // slots each, fewer share one.
   for (Permuting p(block); p.packs(); p.slots *= 2) {

@@ -251,6 +251,11 @@ inline Block part_of(Block block, int64_t begin, int64_t end) {
   return block;
 }
 
+// The elements that can be read from the start of the last `count` planes.
+inline int64_t readable_from_last(const Block& block, int64_t count) {
+  return block.readable - (block.planes.count - count) * block.planes.src_pitch;
+}
+
 inline Block planes_of(Block block, int64_t begin, int64_t end) {
   block.planes.count = end - begin;
   block.src = shifted(block.src, begin * block.planes.src_pitch, block.src_type);
