@@ -1,8 +1,10 @@
 """Checks contenders' answers, and then times them in turns."""
 
+import contextlib
 import ctypes
 import dataclasses
 import functools
+import pathlib
 import statistics
 import sys
 import time
@@ -67,17 +69,25 @@ def correct_only(
     return correct
 
 
-def _wait_until_idle() -> None:
+def running_threads() -> int:
+    """Of this process, the caller included. Its CPU clock would lag by a tick of the scheduler."""
+    count = 0
+    for stat in pathlib.Path("/proc/self/task").glob("*/stat"):
+        with contextlib.suppress(OSError):  # it has ended
+            count += stat.read_text().rpartition(") ")[2].startswith("R")
+    return count
+
+
+def wait_until_idle() -> None:
     """The last contender's threads may spin for a while, and would slow this one."""
     for _ in range(200):
-        used = time.process_time()
         time.sleep(0.002)
-        if time.process_time() - used < 0.0005:
+        if running_threads() <= 1:
             return
 
 
 def take_turn(run: Callable[[], Any]) -> float:
-    _wait_until_idle()
+    wait_until_idle()
     times: list[float] = []
     while sum(times) < TURN_SECONDS or (len(times) < 5 and sum(times) < 3 * TURN_SECONDS):
         start = time.perf_counter()

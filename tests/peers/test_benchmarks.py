@@ -1,9 +1,11 @@
 """The benchmark's own rules. Nothing here depends on how long a pooling takes."""
 
 import collections
+import concurrent.futures
 import contextlib
 import dataclasses
 import functools
+import hashlib
 import json
 import pathlib
 import re
@@ -45,6 +47,13 @@ def test_only_hopeless_peers_miss_turns():
     contenders = {name: timing.Contender(lambda name=name: name) for name in seconds}
     assert timing.race(contenders, turn, peers=["best", "close", "hopeless"]) == seconds
     assert turns == dict.fromkeys(seconds, 7) | {"hopeless": 1}
+
+
+def test_a_thread_that_still_runs_is_seen():
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        busy = pool.submit(hashlib.pbkdf2_hmac, "sha256", b"", b"", 1_000_000)  # without the GIL
+        counts = [timing.running_threads() for _ in iter(busy.done, True)]
+    assert max(counts) >= 2
 
 
 def test_no_workload_counts_twice():
