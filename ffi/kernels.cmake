@@ -20,8 +20,8 @@ target_link_libraries(jaxpool_cpu PUBLIC jaxpool_problem)
 # Compiles the kernels once more, into the namespace `isa`, with the remaining arguments as flags.
 function(jaxpool_add_instruction_set isa vector_bytes)
   # The slowest to compile go first, so that no core idles at the end.
-  set(sources gather scan roll cascade fold halve halve_bytes kernels pack permute prefix slide
-              weigh)
+  set(sources gather scan roll cascade fold halve halve_bytes kernels lines pack permute prefix
+              slide weigh)
   list(TRANSFORM sources REPLACE ".+" "${ffi}/cpu/kernels/\\0.cc")
   add_library(jaxpool_${isa} OBJECT ${sources})
   target_link_libraries(jaxpool_${isa} PRIVATE jaxpool_problem)

@@ -28,10 +28,15 @@ inline Problem problem_of(const std::string& dtype, bool backward,
   const auto list = [&](const char* name) {
     return nanobind::cast<std::vector<int64_t>>(attributes[name].attr("tolist")());
   };
+  std::optional<Rounding> rounding;
+  if (attributes.contains("zero_point")) {
+    rounding = {nanobind::cast<int64_t>(attributes["zero_point"].attr("item")()),
+                nanobind::cast<bool>(attributes["ties_away"])};
+  }
   return make_problem({dtypes.at(dtype), backward, operand_shape, result_shape, list("axes"),
                        list("window"), list("stride"), list("dilation"), list("pad_low"),
                        list("pad_high"), nanobind::cast<bool>(attributes["count_include_pad"]),
-                       nanobind::cast<double>(attributes["divisor"]), list("mode")});
+                       nanobind::cast<double>(attributes["divisor"]), list("mode"), rounding});
 }
 
 }  // namespace jaxpool

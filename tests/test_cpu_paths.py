@@ -1,5 +1,6 @@
 """Each tuned CPU path is reached, and is right, on each instruction set."""
 
+import dataclasses
 import pathlib
 
 import jax
@@ -9,6 +10,7 @@ from geometries import DTYPES, adaptive, check_case, fixed, random_case
 from oracle import Oracle, assert_pooled
 
 from jaxpool import _cpu, _ffi_lowering
+from jaxpool._geometry import Rounding
 
 pytestmark = pytest.mark.cpu
 
@@ -30,7 +32,9 @@ PATHS = [
     (fixed((2, 5, 56, 56), FIRST, 2, 2), 2, "halve", "halve"),
     (fixed((2, 3, 8, 64, 64), [2, 3, 4], 4, 4), 3, "halve", "halve"),
     (fixed((2, 5, 30, 401), FIRST, 3, 2, 1), 1, "halve", "halve"),
-    (fixed((2, 5, 15, 15), FIRST, 2, 2, ceil_mode=True), 1, "permute", "permute"),
+    (fixed((2, 5, 35, 35), FIRST, 2, 2, ceil_mode=True), 2, "lines", "lines"),
+    (fixed((2, 13, 700, 3), LAST, 2, 2), 2, "lines", "lines"),
+    (fixed((2, 9, 37, 3), LAST, 2, 2, 1, count_include_pad=False), 2, "lines", "lines"),
     (fixed((3, 40, 41, 3), LAST, 3, 1, 1), 1, "permute", "permute"),
     (fixed((2, 1, 50_000), [2], 3, 3), 1, "permute", "permute"),
     (adaptive((1, 2, 70, 70), FIRST, 50, 50), 1, "permute", "permute"),
@@ -119,9 +123,18 @@ def test_few_kinds_of_tile_are_planned(case):
     assert plan(case, backward=True)["kinds"] <= 10
 
 
+@pytest.mark.parametrize("window, size", [(3, 18), (3, 32), (4, 19), (3, 400)])
+def test_rows_of_a_gradient_are_stored_from_registers(window, size):
+    case = fixed((7, size, size), [1, 2], window, window)
+    assert "lines" in plan(case, backward=True)["kernels"]
+    for dtype in DTYPES:
+        check_case(case, dtype, "ffi", poison=True)
+
+
 @pytest.mark.parametrize("channels", [1, 2, 3, 4])
-def test_bytes_are_halved_in_integers(channels):
-    found = plan(fixed((1, 1080, 1920, channels), LAST, 2, 2), dtype="uint8")
+@pytest.mark.parametrize("width", [16, 1920])
+def test_bytes_are_halved_in_integers(width, channels):
+    found = plan(fixed((1, 1080, width, channels), LAST, 2, 2), dtype="uint8")
     assert "halve bytes" in found["kernels"]
     assert found["axes_by_step"] == [2]
 
@@ -214,3 +227,13 @@ def test_unknown_instruction_set(run_python, monkeypatch):
             print(error)
     """)
     assert "JAXPOOL_ISA=mmx is not available" in printed
+
+
+@pytest.mark.parametrize("rows, axes", [(2, 2), (3, 1), (4, 2), (5, 1)])
+def test_rounded_rows_are_fused_only_if_a_shift_divides_them(rows, axes):
+    # Otherwise the fused step would go one byte at a time.
+    case = fixed((1, 60, 400, 3), LAST, 2, window_shape=[rows, 2], strides=[rows, 2])
+    pooling = dataclasses.replace(case.pooling, rounding=Rounding(0, ties_away=False))
+    shapes = case.shape, pooling.result_shape(case.shape, backward=False)
+    found = _cpu.describe("uint8", False, *shapes, _ffi_lowering.attributes(pooling))
+    assert max(found["axes_by_step"]) == axes

@@ -72,6 +72,11 @@ struct Scaling {
 
 constexpr int64_t kMostHalvedWindow = 8;  // halve.cc takes the powers of two up to it
 constexpr int64_t kMostHalvedBytes = 4;   // the lanes of a cell that halve_bytes.cc shuffles
+constexpr int64_t kLeastHalvedRow = 16;   // bytes of its narrowest vector
+constexpr int64_t kMostPermutedRows = 2;  // that permute.cc adds up as it loads
+
+// Copies of a result are stored from registers, but more would be too many streams.
+constexpr int64_t kMostCopies = 4;
 
 constexpr int64_t kMostIntegerTaps = 128;  // 8-bit numbers, less a zero point, that 16 bits can sum
 

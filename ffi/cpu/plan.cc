@@ -42,27 +42,51 @@ int64_t lanes_of(const Problem& problem, const Step& step) {
   return lanes;
 }
 
+bool suits_halving(const Plan& plan, const Step& step, int64_t lanes) {
+  const Problem& problem = plan.problem;
+  const auto tiles = [&](const Axis& axis) {
+    return axis.mode == Mode::kPlain && axis.window == axis.stride && axis.dilation == 1 &&
+           axis.pad_low == 0 && axis.window <= kMostHalvedWindow &&
+           axis.windows * axis.window <= axis.data_end &&
+           (!problem.backward || axis.windows * axis.window == axis.size);
+  };
+  const Axis& own = problem.axes[step.end - 1];
+  int64_t rows = 1;
+  for (int d = step.begin; d < step.end; ++d) {
+    if (!tiles(problem.axes[d])) return false;
+    if (d + 1 < step.end) rows *= problem.axes[d].window;
+  }
+  const bool in_floats =
+      lanes == 1 && kMostHalvedWindow % own.window == 0 && own.windows >= plan.width;
+  const bool in_integers = is_byte(problem.dtype) && own.window == 2 && lanes <= kMostHalvedBytes &&
+                           2 * lanes * own.windows >= kLeastHalvedRow &&
+                           (!problem.rounding || kMostDisjointTaps % rows == 0);
+  return rows <= kMostDisjointTaps && (in_floats || in_integers);
+}
+
+// Going forward, windows of two by two. Going backward, rows that are copies of each other. With a
+// third axis, the outer two gain more from sharing a step.
+bool suits_lines(const Plan& plan, const Step& step, int64_t lanes) {
+  const Problem& problem = plan.problem;
+  const auto is_short = [&](const Axis& axis) {
+    return axis.mode == Mode::kPlain && !axis.adaptive() && axis.window <= kMostCopies &&
+           most_taps(axis, problem.backward) <= (problem.backward ? 1 : kMostPermutedRows);
+  };
+  const Axis& own = problem.axes[step.end - 1];
+  return problem.axes.size() == 4 && is_short(problem.axes[step.begin]) && is_short(own) &&
+         problem.results(own) * lanes >= plan.width;
+}
+
 // Whether `step` should also pool the axis before its own.
 bool should_extend(const Plan& plan, const Step& step) {
   const Problem& problem = plan.problem;
   if (!is_pooled(problem.axes[step.begin - 1]) || step.end - step.begin == kMostFusedAxes)
     return false;
   const int64_t lanes = lanes_of(problem, {step.begin - 1, step.end});
-  const Axis &own = problem.axes[step.end - 1], &outer = problem.axes[step.begin - 1];
-  if (lanes == 1 || (lanes <= kMostHalvedBytes && is_byte(problem.dtype) && own.window == 2)) {
-    // Only windows that can be halved.
-    const auto tiles = [&](const Axis& axis) {
-      return axis.mode == Mode::kPlain && axis.window == axis.stride && axis.dilation == 1 &&
-             axis.pad_low == 0 && axis.window <= kMostHalvedWindow &&
-             axis.windows * axis.window <= axis.data_end &&
-             (!problem.backward || axis.windows * axis.window == axis.size);
-    };
-    int64_t rows = 1;
-    for (int d = step.begin - 1; d < step.end - 1; ++d) rows *= problem.axes[d].window;
-    return tiles(own) && tiles(outer) && rows <= kMostDisjointTaps && own.windows >= plan.width &&
-           kMostHalvedWindow % own.window == 0;
+  if (lanes < plan.width) {
+    const Step longer{step.begin - 1, step.end};
+    return suits_halving(plan, longer, lanes) || suits_lines(plan, longer, lanes);
   }
-  if (lanes < plan.width) return false;
   double taps = 1;
   bool overlaps = false, shares = false;
   for (int d = step.begin - 1; d < step.end; ++d) {

@@ -25,7 +25,7 @@ namespace {
 Call call_for(int seed) {
   if (seed % 32 == 0) return test::random_call(seed, 100000, 600000);
   Call call = test::random_call(seed, 1, 30000);
-  if (seed % 32 > 8) return call;
+  if (seed % 32 > 9) return call;
   const int64_t n = seed / 32, k = 2 << n % 3, w = 16 + n % 23, h = 2 + n % 5, c = 1 + n % 7;
   call.axes = {1, 2};
   call.dilation = {1, 1}, call.pad_low = call.pad_high = {0, 0};
@@ -57,6 +57,14 @@ Call call_for(int seed) {
     call.operand_shape = {2, 1 + h, call.pad_high[1] + 1 + n * 17 % 150,
                           n % 3 ? 1 + n % 3 / 2 * 2 : w};
     call.result_shape = call.operand_shape;
+  } else if (seed % 32 == 9) {  // short windows on few channels, with padding or cells left over
+    const int64_t a = call.backward ? 2 + n % 3 : 2, stride = n % 5 ? a : 1 + n % 2 * a;
+    const int64_t pad = n % 7 / 2, rows = 4 + n % 19, cells = 4 + n * n % (n % 4 ? 45 : 700);
+    const auto windows = [&](int64_t size) { return (size + 2 * pad - a) / stride + 1; };
+    call.window = {a, a}, call.stride = {stride, stride}, call.pad_low = call.pad_high = {pad, pad};
+    call.count_include_pad |= pad >= a;
+    call.operand_shape = {h, rows, cells, 1 + n / 2 % 6};
+    call.result_shape = {h, windows(rows), windows(cells), call.operand_shape[3]};
   } else if (seed % 32 == 5) {  // a mean over tokens
     call.window = {0, 0}, call.stride = {1, 1};
     call.operand_shape = {c, h, w, 3 + n * 13 % 400},
@@ -101,7 +109,7 @@ int main(int argc, char** argv) {
   for (const cpu::InstructionSet* isa : isas) {
     const std::string prefix = std::string(isa->name) + " ";
     for (const char* kernel :
-         {"cascade", "fold", "gather", "halve", "halve bytes", "integer strips", "permute",
+         {"cascade", "fold", "gather", "halve", "halve bytes", "integer strips", "lines", "permute",
           "prefix", "roll", "scan", "weigh", "weighted scan"})
       reached[prefix + kernel];
     if (isa->vector_bytes >= 32) reached[prefix + "pack"];

@@ -6,9 +6,9 @@
 namespace jaxpool::cpu::JAXPOOL_ISA {
 namespace {
 
-// Copies of a result are stored from registers, but many would be too many streams. Where each is
-// a page or more, even a few are, and only rounding to half precision costs more.
-constexpr int64_t kMostCopies = 4, kPageLanes = 1024;
+// Where each copy of a result is a page or more, even a few are too many streams, and only rounding
+// to half precision costs more.
+constexpr int64_t kPageLanes = 1024;
 constexpr int64_t kMostVectors = 8, kMostRows = 2 * kLongestChain;
 // Narrow strips go in groups that fit the registers.
 constexpr int kNarrowPlanes = 4, kMostNarrowVectors = JAXPOOL_VECTOR_BYTES > 32 ? 4 : 3;

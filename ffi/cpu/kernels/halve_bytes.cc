@@ -17,32 +17,37 @@ struct Paired {
 };
 
 // Vectors have kBytes. Cells have C lanes, or if that is 0, at least a vector of them.
-template <class Dst, int C, int kBytes>
+// A window has kRows, or if that is 0, any number.
+template <class Dst, int C, int kBytes, int kRows>
 void halve_bytes(const void* arguments, Buffers buffers, uint16_t flip) {
   using Words = Vec<uint16_t, kBytes / 2>;
   const Halve h = *static_cast<const Halve*>(arguments);
-  const int64_t* const taps = h.taps.data;
-  const uint16_t bias = flip & 0x80, zero = h.zero_point + bias, count = 2 * h.taps.size;
+  const int64_t rows = kRows ? kRows : h.taps.size, last_tap = h.taps.data[rows - 1];
+  const uint16_t bias = flip & 0x80, zero = h.zero_point + bias, count = 2 * rows;
   const int shift = __builtin_ctz(count);
-  const uint16_t almost_half = count / 2 - 1, threshold = zero * count;
+  // A tie goes up if the sum, plus `lift`, has this bit: if it is above the zero point, or odd.
+  const int bit = h.nudge > 1 ? 15 : shift;
+  const uint16_t almost_half = count / 2 - 1, lift = (h.nudge > 1 ? 0x8000 : 0) - zero * count;
 
   struct Sums {
     Words even, odd;
   };
   const auto sum = [&](const uint8_t* src) JAXPOOL_LAMBDA {
     Words all{}, odd{};
-    int64_t t = 0;
-    do {
+    const auto add = [&](int64_t tap) JAXPOOL_LAMBDA {
       unroll<C ? 1 : 2>([&](auto second) JAXPOOL_LAMBDA {
-        const Words words = load_bytes<Words>(src + taps[t] + second * h.lanes) ^ flip;
+        const Words words = load_bytes<Words>(src + tap + second * h.lanes) ^ flip;
         all += words, odd += words >> 8;
+        prefetch(src + tap + second * h.lanes, h.src_ahead);
       });
-    } while (++t < h.taps.size);
+    };
+    add(0);
+    if constexpr (kRows == 2) add(last_tap);
+    for (int64_t t = 1; !kRows && t < rows; ++t) add(h.taps.data[t]);
     return Sums{all - (odd << 8), odd};
   };
   const auto rounded = [&](Words sums) JAXPOOL_LAMBDA {
-    const Words goes_up = h.nudge > 1 ? (Words)(sums >= threshold) : (sums >> shift) ^ zero;
-    return (sums + almost_half + (goes_up & 1)) >> shift;
+    return (sums + almost_half + ((sums + lift) >> bit & 1)) >> shift;
   };
 
   h.each_row<uint8_t, Dst>(
@@ -84,14 +89,20 @@ void halve_bytes(const void* arguments, Buffers buffers, uint16_t flip) {
       });
 }
 
+template <auto kHalve>
+Run with_sign(const Block& block) {
+  if (block.src_type == DType::kI8) return [](const void* a, Buffers b) { kHalve(a, b, 0x8080); };
+  return [](const void* a, Buffers b) { kHalve(a, b, 0); };
+}
+
 template <class Dst, int C, int kBytes = JAXPOOL_VECTOR_BYTES>
 Run widest(const Block& block) {
-  if constexpr (kBytes >= 16) {
+  if constexpr (kBytes >= kLeastHalvedRow) {
     if ((C ? 2 * C * block.along.results : block.lanes) < kBytes)
       return widest<Dst, C, kBytes / 2>(block);
-    if (block.src_type == DType::kI8)
-      return [](const void* a, Buffers b) { halve_bytes<Dst, C, kBytes>(a, b, 0x8080); };
-    return [](const void* a, Buffers b) { halve_bytes<Dst, C, kBytes>(a, b, 0); };
+    const bool is_square = block.outer_axes == 1 && block.outer[0].shift == 2;
+    return is_square ? with_sign<halve_bytes<Dst, C, kBytes, 2>>(block)
+                     : with_sign<halve_bytes<Dst, C, kBytes, 0>>(block);
   }
   return nullptr;
 }
@@ -114,7 +125,7 @@ Run byte_halver(const Block& block) {
     return nullptr;
   int64_t taps = 2;
   for (int d = 0; d < block.outer_axes; ++d) taps *= block.outer[d].shift;
-  if (taps > UINT16_MAX / 256) return nullptr;
+  if (taps > kMostIntegerTaps) return nullptr;
   if (!is_byte(block.dst_type)) return with_lanes<float>(block);
   // Then rounding is a shift.
   const bool shifts =

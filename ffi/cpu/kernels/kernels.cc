@@ -85,6 +85,8 @@ bool cascades(const Shape& s) {
 
 bool permutes(const Shape& s) { return s.lanes < s.width && s.is_flat && s.taps <= kLongestChain; }
 
+bool permutes_lines(const Shape& s) { return permutes(s) && has_short_lines(s); }
+
 bool gathers(const Shape& s) {
   return s.taps <= (s.lanes < kStreamLanes ? kLongestChain : kMostStreams) &&
          (s.taps <= kMostOverlap + 1 || s.overlap <= kMostOverlap / 2);
@@ -97,12 +99,12 @@ constexpr struct {
   bool (*suits)(const Shape&);
   Planner* plan;
 } kKernels[] = {
-    {"weighted scan", weighs, plan_scan}, {"halve", halves, plan_halve},
-    {"gather", centres, plan_gather},     {"roll", rolls, plan_roll},
-    {"gather", is_fused, plan_gather},    {"slide", slides, plan_slide},
-    {"fold", folds, plan_fold},           {"cascade", cascades, plan_cascade},
-    {"permute", permutes, plan_permute},  {"gather", gathers, plan_gather},
-    {"scan", always, plan_scan},
+    {"weighted scan", weighs, plan_scan},  {"halve", halves, plan_halve},
+    {"gather", centres, plan_gather},      {"roll", rolls, plan_roll},
+    {"lines", permutes_lines, plan_lines}, {"gather", is_fused, plan_gather},
+    {"slide", slides, plan_slide},         {"fold", folds, plan_fold},
+    {"cascade", cascades, plan_cascade},   {"permute", permutes, plan_permute},
+    {"gather", gathers, plan_gather},      {"scan", always, plan_scan},
 };
 
 }  // namespace

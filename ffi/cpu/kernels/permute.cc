@@ -1,6 +1,7 @@
 // Short windows of any kind, with too few lanes to fill a vector. Vectors run along the results,
 // over the ends of rows. Each is the sum of a few terms, and each term is a sum of shifted loads
 // whose lanes are then permuted, masked and weighted. Four stretches share each term.
+// An outer axis, from lines.cc, adds a second row to each load or more rows to each store.
 
 #include "cpu/kernels/strip.h"
 
@@ -30,9 +31,11 @@ struct Permute : Frame {
   Kept<Column> columns;
   Kept<Term> terms;
   int64_t group, tap_pitch;
+  int64_t second_row;  // of the sources, or 0
+  int64_t result_rows, row_pitch;
 };
 
-template <class Src, class Dst, int R>
+template <class Src, class Dst, int R, bool kLines>
 void permute(const void* arguments, Buffers buffers) {
   using S = Sum<Src>;
   using V = Reg<S>;
@@ -52,24 +55,34 @@ void permute(const void* arguments, Buffers buffers) {
         const Src* from = src + term->first;
         V x[R];
         unroll<R>([&](auto r) JAXPOOL_LAMBDA { x[r] = load<W>(from + r * src_pitch); });
-        for (int64_t j = term->count; --j;) {
-          from += p.tap_pitch;
-          unroll<R>([&](auto r) JAXPOOL_LAMBDA { x[r] += load<W>(from + r * src_pitch); });
+        const auto add = [&](const Src* at) JAXPOOL_LAMBDA {
+          unroll<R>([&](auto r) JAXPOOL_LAMBDA { x[r] += load<W>(at + r * src_pitch); });
+        };
+        const auto fetch = [&](const Src* at) JAXPOOL_LAMBDA {
+          if (p.src_ahead)
+            unroll<R>([&](auto r) JAXPOOL_LAMBDA { prefetch(at + r * src_pitch, p.src_ahead); });
+        };
+        for (int64_t j = term->count; --j;) add(from += p.tap_pitch);
+        if (kLines && p.second_row) {
+          for (int64_t j = 0; j < term->count; ++j) add(from + p.second_row - j * p.tap_pitch);
+          fetch(from + p.second_row);
         }
         const auto picks = load_bytes<Picks>(term->picks);
         const V weights = load_bytes<V>(term->weights);
         unroll<R>([&](auto r) JAXPOOL_LAMBDA { sums[r] += (V)pick((Picks)x[r], picks) * weights; });
-        if (p.src_ahead)
-          unroll<R>([&](auto r) JAXPOOL_LAMBDA { prefetch(from + r * src_pitch, p.src_ahead); });
+        fetch(from);
       }
       const V factors = load_bytes<V>(column.factors);
       p.finish<Src, Dst, R>(sums, [&](int r) JAXPOOL_LAMBDA { return factors * of_plane[r]; });
       Dst* to = dst + column.place;
       int64_t copies = column.copies;
       do {
-        unroll<R>([&](auto r) JAXPOOL_LAMBDA { store<W>(to + r * dst_pitch, sums[r]); });
-        if (p.dst_ahead)
-          unroll<R>([&](auto r) JAXPOOL_LAMBDA { prefetch(to + r * dst_pitch, p.dst_ahead); });
+        for (int64_t row = 0; row < (kLines ? p.result_rows : 1); ++row) {
+          Dst* const at = to + row * p.row_pitch;
+          unroll<R>([&](auto r) JAXPOOL_LAMBDA { store<W>(at + r * dst_pitch, sums[r]); });
+          if (p.dst_ahead)
+            unroll<R>([&](auto r) JAXPOOL_LAMBDA { prefetch(at + r * dst_pitch, p.dst_ahead); });
+        }
         to += W;
       } while (--copies);
     }
@@ -211,17 +224,21 @@ void plan_planes(const Block& block, Program& program) {
   const bool row_fills_vector = min(row, readable_from_last(block, 1)) >= width;
   // Windows may lie too far apart to share a load, most of all over the end of a row. With more
   // slots each, fewer share one.
-  for (Permuting p(block); p.packs(); p.slots *= 2) {
+  for (Permuting p(block); p.packs() && !block.outer_axes; p.slots *= 2) {
     if (plan_packed(block, group, p.slots, program)) return;
     if (group > 1 && row_fills_vector && plan_packed(block, 1, p.slots, program)) return;
   }
 
   const Recipe recipe(block, group, program);
+  const Windows& outer = block.outer_axes ? block.outer[0] : kCopy;
   Permute arguments{{block, program},
                     recipe.columns.keep(),
                     recipe.terms.keep(),
                     group,
-                    block.along.step * block.along.src_pitch};
+                    block.along.step * block.along.src_pitch,
+                    (outer.spans->count - 1) * outer.step * outer.src_pitch,
+                    outer.results,
+                    outer.dst_pitch};
   if (group > 1) arguments.of_planes = nullptr;
   // The stretches that are being made lie between each one and its successor.
   const auto further = [&](int64_t ahead, int64_t pitch, DType dtype) {
@@ -233,7 +250,9 @@ void plan_planes(const Block& block, Program& program) {
   const Run run = with_types(block, [&](auto src, auto dst) {
     using Src = decltype(src);
     using Dst = decltype(dst);
-    return stretches > 1 ? permute<Src, Dst, kStretches> : permute<Src, Dst, 1>;
+    if (stretches == 1) return permute<Src, Dst, 1, true>;
+    return block.outer_axes ? permute<Src, Dst, kStretches, true>
+                            : permute<Src, Dst, kStretches, false>;
   });
   program.add(run, &arguments, sizeof arguments);
 }
@@ -243,7 +262,7 @@ void plan_planes(const Block& block, Program& program) {
 // In a long row, the periods between the borders serve as planes.
 void plan_permute(const Block& block, Program& program) {
   const Windows& w = block.along;
-  assert(block.outer_axes == 0 && w.dst_pitch == block.lanes);
+  assert(block.outer_axes <= 1 && w.dst_pitch == block.lanes);
   const Interior interior(w);
   const int64_t results = interior.end - interior.begin,
                 vectors = results * block.lanes / width_of(block);
@@ -252,7 +271,9 @@ void plan_permute(const Block& block, Program& program) {
     plan_gather(part_of(block, interior.begin, interior.end), program);
     interior.plan_borders(block, plan_planes, program);
   } else if (results >= kStretches * w.period &&
-             vectors >= (block.planes.count < kStretches ? kLeastRecurring : 2 * kLongestStretch)) {
+             vectors >= (block.planes.count < kStretches || block.outer_axes
+                             ? kLeastRecurring
+                             : 2 * kLongestStretch)) {
     interior.plan_periods(block, plan_planes, program);
   } else {
     plan_planes(block, program);

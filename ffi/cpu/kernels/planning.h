@@ -23,10 +23,11 @@ constexpr bool kIsFallback = false;
 
 using Planner = void(const Block&, Program&);
 Planner plan_block;  // in kernels.cc: hands a block to the kernel that suits it
-Planner plan_cascade, plan_fold, plan_gather, plan_halve, plan_permute, plan_roll, plan_scan,
-    plan_slide;
+Planner plan_cascade, plan_fold, plan_gather, plan_halve, plan_lines, plan_permute, plan_roll,
+    plan_scan, plan_slide;
 void plan_weigh(const Weighing&, Program&);
 bool can_halve(const Block&);
+bool has_short_lines(const Block&);
 // Plans `group` planes at a time, unless the taps that share a load lie too far apart.
 bool plan_packed(const Block&, int64_t group, int64_t slots, Program&);
 // A gather whose sources are the sums of `count` arrays, which are laid out alike.
@@ -265,6 +266,14 @@ inline Block planes_of(Block block, int64_t begin, int64_t end) {
   return block;
 }
 
+// One of the planes, with a loop inside it in their place.
+inline Block within_plane(Block block, int64_t plane, const Loop& loop) {
+  block = planes_of(block, plane, plane + 1);
+  if (block.scaling.planes) block.scaling.all *= *block.scaling.planes;
+  block.planes = loop, block.scaling.planes = nullptr;
+  return block;
+}
+
 // A copy whose lanes are whole rows of the block's results, with their factors.
 inline Block as_one_row(Block block, Program& program) {
   const double* const of_lanes = block.scaling.lanes;
@@ -310,12 +319,9 @@ struct Interior {
   void plan_periods(const Block& block, Planner plan, Program& program) const {
     const Windows& w = block.along;
     assert((end - begin) % w.period == 0);
-    for (int64_t plane = 0; plane < block.planes.count; ++plane) {
-      Block one = part_of(planes_of(block, plane, plane + 1), begin, begin + w.period);
-      one.planes = {(end - begin) / w.period, w.shift * w.src_pitch, w.period * w.dst_pitch};
-      if (one.scaling.planes) one.scaling.all *= *one.scaling.planes, one.scaling.planes = nullptr;
-      plan(one, program);
-    }
+    const Loop periods{(end - begin) / w.period, w.shift * w.src_pitch, w.period * w.dst_pitch};
+    for (int64_t plane = 0; plane < block.planes.count; ++plane)
+      plan(within_plane(part_of(block, begin, begin + w.period), plane, periods), program);
     plan_borders(block, plan, program);
   }
 };
