@@ -15,6 +15,7 @@ from jaxpool._geometry import Axis, FixedAxis, Pooling, is_static
 # Windows up to this size are one GPU kernel with no temporary. Beyond it, a pass for each axis
 # saves more arithmetic than its memory costs.
 MOST_JOINT_TAPS = 27
+_MOST_NESTED_WINDOW = 3  # up to which a pass for each of two axes is still one fast kernel
 
 
 class _Step(NamedTuple):
@@ -31,7 +32,26 @@ def _growth(item: tuple[int, Axis]) -> float:
     return axis.windows / axis.size if axis.is_static else 1
 
 
-def _steps(pooling: Pooling) -> list[_Step]:
+def _stored_spread(g: jax.Array, axes: _fixed_sums.Axes) -> jax.Array:
+    return jax.lax.optimization_barrier(_fixed_sums.short_spread(g, axes))
+
+
+def _short_steps(axes: _fixed_sums.Axes, *, backward: bool, is_half: bool) -> list[_Step]:
+    """Two classes go axis by axis, which on an H100 takes about half the time."""
+    sums, spread = _fixed_sums.short_sums, _fixed_sums.short_spread
+    if all(map(_fixed_sums.is_disjoint, axes.values())):
+        return [_step(sums, _fixed_sums.disjoint_spread, axes=axes)]
+    first, *rest = ({p: axis} for p, axis in axes.items())
+    # In one kernel, the zeros between strided windows multiply the taps of the other axes.
+    if backward and any(axis.stride != 1 for axis in axes.values()):
+        stored = [_step(sums, _stored_spread, axes=one) for one in rest]
+        return [_step(sums, spread, axes=first), *stored]
+    if is_half and len(axes) == 2 and all(a.window <= _MOST_NESTED_WINDOW for a in axes.values()):
+        return [_step(sums, spread, axes=one) for one in (first, *rest)]
+    return [_step(sums, spread, axes=axes)]
+
+
+def _steps(pooling: Pooling, *, backward: bool, is_half: bool) -> list[_Step]:
     """Going forward. Axes that shrink come first, so no temporary outgrows operand and result."""
     axes = {
         p: _fixed_sums.trimmed(axis) if isinstance(axis, FixedAxis) else axis
@@ -49,8 +69,7 @@ def _steps(pooling: Pooling) -> list[_Step]:
     is_global = all(axis.windows == 1 for axis in regular.values())
 
     if is_static(taps) and taps <= MOST_JOINT_TAPS and not is_global:
-        spread = _fixed_sums.disjoint_spread if disjoint == regular else _fixed_sums.short_spread
-        joint, steps = regular, [_step(_fixed_sums.short_sums, spread, axes=regular)]
+        joint, steps = regular, _short_steps(regular, backward=backward, is_half=is_half)
     else:
         joint = disjoint
         steps = [_step(_fixed_sums.disjoint_sums, _fixed_sums.disjoint_spread, axes=disjoint)]
@@ -61,22 +80,22 @@ def _steps(pooling: Pooling) -> list[_Step]:
     return steps if joint else steps[1:]
 
 
-def sums(x: jax.Array, pooling: Pooling) -> jax.Array:
-    """In the dtype of `x`."""
-    for step in _steps(pooling):
+def sums(x: jax.Array, pooling: Pooling, *, is_half: bool = False) -> jax.Array:
+    """In the dtype of `x`, which may have been widened from half precision."""
+    for step in _steps(pooling, backward=False, is_half=is_half):
         x = step.sums(x).astype(x.dtype)
     return x
 
 
 def forward(x: jax.Array, pooling: Pooling, *, exact: bool) -> jax.Array:
-    means = _divisors.divide(sums(widen(x), pooling), pooling, exact=exact)
-    return means.astype(result_dtype(x.dtype))
+    summed = sums(widen(x), pooling, is_half=x.dtype.itemsize == 2)
+    return _divisors.divide(summed, pooling, exact=exact).astype(result_dtype(x.dtype))
 
 
 def backward(g: jax.Array, pooling: Pooling) -> jax.Array:
     y = _divisors.divide(widen(g), pooling, exact=False)
     if all(axis.is_global for axis in pooling.axes):  # rounds the means, not their many copies
         return jnp.broadcast_to(y.astype(g.dtype), pooling.result_shape(g.shape, backward=True))
-    for step in reversed(_steps(pooling)):
+    for step in reversed(_steps(pooling, backward=True, is_half=g.dtype.itemsize == 2)):
         y = step.spread(y)
     return y.astype(g.dtype)

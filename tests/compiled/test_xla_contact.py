@@ -56,3 +56,12 @@ def test_four_devices_need_no_all_gather(kind, spec, case):
     text = jax.jit(both_directions(case)).lower(operand).compile().as_text()
     assert "jaxpool_avg_pool_forward_v2" in text
     assert "all-gather" not in text
+
+
+@pytest.mark.parametrize("stride, dtype, kernels", [(1, "bfloat16", 1), (2, "float32", 2)])
+def test_only_strided_gradients_store_their_sums_between_the_axes(stride, dtype, kernels):
+    case = fixed((64, 56, 56, 64), [1, 2], 3, stride, 1)
+    gradient = jax.linear_transpose(case.function("xla"), jax.ShapeDtypeStruct(case.shape, dtype))
+    text = h100.compile_for(gradient, case.result_shape, dtype).as_text()
+    assert text.partition("ENTRY")[2].count(" fusion(") == kernels
+    assert text.count(" reduce-window(") == 2
