@@ -14,11 +14,12 @@ import numpy as np
 from jaxpool import _divisors, _ffi_lowering, _native
 from jaxpool._borders import Pool
 from jaxpool._dtypes import sum_dtype, widen
+from jaxpool._fixed_sums import is_disjoint
 from jaxpool._geometry import AdaptiveAxis, FixedAxis, Pooling, ceil_div
 from jaxpool._xla_lowering import MOST_JOINT_TAPS
 
 _MOST_CELLS = 256  # of a global pool that one thread sums
-_MOST_LIGHT_OVERLAP = 9  # windows on a cell
+_MOST_LIGHT_OVERLAP = 4  # windows on a cell; with 9, XLA takes 1.8 times a copy on an H100
 _PART = 63  # odd, so that neighbouring parts start in different banks of shared memory
 
 Shape = Sequence[int]
@@ -70,24 +71,26 @@ def stages(pooling: Pooling, cells: Shape, dtype: np.dtype, *, backward: bool) -
 
 
 def _is_light(pooling: Pooling, *, backward: bool) -> bool:
-    """Whether XLA's one kernel takes fewer instructions than a trip through shared memory."""
+    """Whether XLA's one kernel moves float32 at the speed of a copy."""
     axes = pooling.fixed_axes().values()
     taps = math.prod(axis.window for axis in axes)
+    if len(axes) < len(pooling.axes) or taps > MOST_JOINT_TAPS:
+        return False
     overlap = taps / math.prod(min(axis.stride, axis.window) for axis in axes)
-    return (
-        len(axes) == len(pooling.axes)
-        and taps <= MOST_JOINT_TAPS
-        and overlap <= (1 if backward else _MOST_LIGHT_OVERLAP)
-    )
+    if backward:  # each cell visits every tap, unless it is a broadcast
+        return overlap == 1 or (len(axes) == 1 and taps <= _MOST_LIGHT_OVERLAP)
+    return overlap <= _MOST_LIGHT_OVERLAP
 
 
 def beats_xla(pooling: Pooling, cells: Shape, dtype: np.dtype, *, backward: bool) -> bool:
     found = stages(pooling, cells, dtype, backward=backward)
     if not found:
         plan = describe(pooling, cells, dtype, backward=backward)
-        return plan["kernel"] == "strips" or (
-            plan["is_efficient"] and not _is_light(pooling, backward=backward)
-        )
+        # In half precision, XLA keeps up only going forward with windows that do not overlap.
+        overlaps = not all(map(is_disjoint, pooling.fixed_axes().values()))
+        if plan["kernel"] == "strips" and dtype.itemsize == 2 and (backward or overlaps):
+            return True
+        return plan["is_efficient"] and not _is_light(pooling, backward=backward)
     # Stages take half precision as a wider copy, where XLA would convert it as it reads.
     return (
         dtype == sum_dtype(dtype)

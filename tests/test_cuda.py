@@ -28,6 +28,7 @@ CASES = {
     "strided scan": fixed((2, 900, 3), [1], 40, 3),
     "tile of doubles": fixed((2, 900, 3), [1], 400),
 }
+LONG_STRIPS = adaptive((528, 3, 3, 2048), [1, 2], 1, 1)
 # With the number of custom calls that they take going forward.
 STAGED = [
     (adaptive((1, 112, 112, 32), [1, 2], 1, 1), 2),
@@ -68,12 +69,24 @@ def test_each_case_is_planned_as_named(name):
     case = CASES[name]
     plan = _cuda_stages.describe(case.pooling, case.shape, np.dtype("float32"), backward=False)
     assert name in (plan["kernel"], *plan["passes"])
-    assert custom_calls(case.function("ffi" if name == "roll" else None), case.shape) == 1
+    assert custom_calls(case.function(), case.shape) == 1
+
+
+def test_a_head_with_a_large_batch_takes_strips():
+    for case, kernel in (
+        (adaptive((8, 3, 3, 2048), [1, 2], 1, 1), "tile of floats"),
+        (LONG_STRIPS, "strips"),
+    ):
+        dtype = np.dtype(jax.numpy.bfloat16)
+        plan = _cuda_stages.describe(case.pooling, case.shape, dtype, backward=False)
+        assert plan["kernel"] == kernel
 
 
 @pytest.mark.skipif(not HAS_GPU, reason="needs a GPU")
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-@pytest.mark.parametrize("case", [*CASES.values(), *(case for case, _ in STAGED)], ids=str)
+@pytest.mark.parametrize(
+    "case", [*CASES.values(), LONG_STRIPS, *(case for case, _ in STAGED)], ids=str
+)
 def test_values_on_a_gpu(case, dtype):
     check_case(case, dtype, "ffi", poison=True)
 
@@ -116,7 +129,6 @@ def test_stages_with_a_symbolic_batch():
     "case, dtype",
     [
         (fixed((2, 8, 56, 56), [2, 3], 2, 2), "float32"),
-        (fixed((2, 8, 35, 35), [2, 3], 3, 1, 1), "bfloat16"),
         (fixed((2, 30_000, 1), [1], 9000), "float32"),
         (fixed((2, 3000, 1), [1], 300, dilation=2), "float32"),
         (adaptive((1, 112, 112, 32), [1, 2], 1, 1), "bfloat16"),
@@ -126,6 +138,25 @@ def test_stages_with_a_symbolic_batch():
 def test_what_the_kernels_do_badly_is_left_to_xla(case, dtype):
     assert custom_calls(case.function(), case.shape, dtype) == 0
     assert custom_calls(case.function("ffi"), case.shape, dtype) > 0
+
+
+@pytest.mark.parametrize(
+    "case, dtype, calls",
+    [
+        (fixed((2, 56, 56, 64), [1, 2], 2, 2), "float32", 0),
+        (fixed((2, 56, 56, 64), [1, 2], 2, 2), "bfloat16", 1),
+        (fixed((2, 56, 56, 64), [1, 2], 3, 2, 1), "float32", 1),
+        (fixed((2, 56, 56, 64), [1, 2], 3, 2, 1), "bfloat16", 2),
+        (fixed((2, 8, 35, 35), [2, 3], 3, 1, 1), "float32", 2),
+        (fixed((2, 8192, 1), [1], 4, 2, 2), "bfloat16", 0),
+    ],
+    ids=str,
+)
+def test_each_direction_gets_the_faster_implementation(case, dtype, calls):
+    def both(x):
+        return value_and_vjp(case.function(), x, jax.numpy.ones(case.result_shape, dtype))
+
+    assert custom_calls(both, case.shape, dtype) == calls
 
 
 def test_kernels_load_or_the_error_names_the_remedy():

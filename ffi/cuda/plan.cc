@@ -17,8 +17,11 @@ constexpr int kSectorBytes = 32;   // the least that memory delivers
 constexpr int kLeastBlockBytes = 2048;  // that are worth a block
 constexpr double kFewElements = 4096;   // for which only the launch counts
 constexpr int kLineBytes = 128;
-constexpr int64_t kMostStripRows = 8;  // and twice as many where rows share work
-constexpr double kMostStripLoads = 5;  // for each element read or written
+constexpr int64_t kMostStripRows = 8;     // and twice as many where rows share work
+constexpr double kMostStripLoads = 5;     // for each element read or written
+constexpr double kMostLongOverlap = 1.5;  // loads for each source, since strips share no sums
+// A tile moves float32 nearly as fast as a copy, so there the last few blocks must not linger.
+constexpr int kLeastFloatRounds = 4;
 
 // The most additions that one sum goes through.
 int64_t chain_of(const Problem& problem) {
@@ -67,9 +70,24 @@ struct Search {
   }
 };
 
+// Whether threads can each sum a whole long window. That takes enough of them to hide the latency,
+// whole lines of channels, and no more than one chain of additions.
+bool suits_long_strips(const Problem& problem, Device device) {
+  const int64_t rows = most_taps(problem.axes[kRow], false),
+                columns = most_taps(problem.axes[kColumn], false);
+  const double results = problem.result_elements(), size = size_of(problem.dtype);
+  const double blocks = results * size / (kThreads * kPacketBytes);
+  return !problem.backward && !is_pooled(problem.axes[kDepth]) && columns > kMostUnrolledTaps &&
+         rows * ceil_div<int64_t>(columns, kLoadedTaps) + kLoadedTaps <= kLongestChain &&
+         results * rows * columns <= kMostLongOverlap * problem.source_elements() &&
+         problem.axes[kChannel].size * size >= kLineBytes &&
+         blocks >= device.busy_blocks * (size > 2 ? kLeastFloatRounds : 1);
+}
+
 bool plan_strips(Problem problem, Device device, Plan& plan) {
+  const bool is_long = suits_long_strips(problem, device);
   // Strips run down a lone pooled axis, if the channels alone keep a warp's accesses together.
-  if (problem.axes[kRow].size * problem.axes[kRow].windows == 1 &&
+  if (!is_long && problem.axes[kRow].size * problem.axes[kRow].windows == 1 &&
       problem.axes[kChannel].size * size_of(problem.dtype) >= kLineBytes)
     std::swap(problem.axes[kRow], problem.axes[kColumn]);
   const int64_t packet = kPacketBytes / size_of(problem.dtype),
@@ -90,13 +108,14 @@ bool plan_strips(Problem problem, Device device, Plan& plan) {
                (results + problem.source_elements()) / problem.axes[kOuter].size < kNarrowLimit &&
                loads <= kMostStripLoads * (results + problem.source_elements());
   for (int d = kDepth; d <= kColumn; ++d)
-    suits &= has_spans(problem.axes[d], problem.backward) && taps(d) <= kMostUnrolledTaps;
+    suits &=
+        has_spans(problem.axes[d], problem.backward) && (is_long || taps(d) <= kMostUnrolledTaps);
   if (!suits) return false;
 
   s.rows = problem.results(row);
   const int64_t longest =
       std::clamp<int64_t>(results / packet / (2 * device.busy_blocks * kThreads), 1,
-                          kMostStripRows << (s.rolls || problem.backward));
+                          is_long ? 1 : kMostStripRows << (s.rolls || problem.backward));
   s.strip_rows = ceil_div(s.rows, ceil_div<int64_t>(s.rows, longest)), s.items = 1;
   for (int64_t d = kChannel, src = 1, dst = 1; d >= 0; --d) {
     const Axis& axis = problem.axes[d];

@@ -1,5 +1,6 @@
-// Short windows with whole packets of channels. A thread makes one packet of each result in a strip
-// of rows, straight from the array. Its neighbours' loads leave their shared columns in the cache.
+// Short windows, or ones that hardly overlap, with whole packets of channels. A thread makes one
+// packet of each result in a strip of rows, straight from the array. Its neighbours' loads leave
+// their shared columns in the cache.
 #pragma once
 
 #include "cuda/device.cuh"
@@ -7,8 +8,8 @@
 
 namespace jaxpool::cuda {
 
-// K is the most taps along a row.
-template <class T, int K, bool kRolls, bool kWeighs, bool kDeep>
+// K is the most taps along a row, or if that is long, those that are loaded at once.
+template <class T, int K, bool kRolls, bool kWeighs, bool kDeep, bool kLong = false>
 __device__ inline void pool_strip(const Strips& s, const T* src, T* dst, int z, int y, int x) {
   constexpr int V = kPacketBytes / sizeof(T);
   using Sums = Packet<float, V>;
@@ -23,6 +24,24 @@ __device__ inline void pool_strip(const Strips& s, const T* src, T* dst, int z, 
     weights[t] =
         kWeighs && t < columns.count ? reciprocal_of(divisor_of(column, columns.first + t)) : 1;
 
+  const auto add_long_row = [&](Sums& sums, int source) {
+    const T* from = src + source * row.src_pitch;
+#pragma unroll 1
+    for (int left = columns.count; left > 0; left -= K, from += K * column.src_pitch) {
+      Packet<T, V> cells[K] = {};
+#pragma unroll
+      for (int t = 0; t < K; ++t) {
+        if (t < left) cells[t] = load<Packet<T, V>>(from + t * column.src_pitch);
+      }
+#pragma unroll
+      for (int v = 0; v < V; ++v) {
+        float part = convert<float>(cells[0].lane[v]);
+#pragma unroll
+        for (int t = 1; t < K; ++t) part += convert<float>(cells[t].lane[v]);
+        sums.lane[v] += part;
+      }
+    }
+  };
   const auto add_row = [&](Sums& sums, int source) {
     const T* from = src + source * row.src_pitch;
 #pragma unroll 1
@@ -69,7 +88,8 @@ __device__ inline void pool_strip(const Strips& s, const T* src, T* dst, int z, 
         continue;
       }
 #pragma unroll 1
-      for (int r = 0; r < rows.count; ++r) add_row(sums, rows.first + r);
+      for (int r = rows.first; r < rows.first + rows.count; ++r)
+        kLong ? add_long_row(sums, r) : add_row(sums, r);
     }
     if (s.divides) {
       const float whole = divisor * divisor_of(row, i), reciprocal = reciprocal_of(whole);
@@ -111,6 +131,8 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks)
   src += int64_t{item} * s.axes[kOuter].src_pitch + channel;
   dst += int64_t{item} * s.axes[kOuter].dst_pitch +
          (z * s.axes[kDepth].dst_pitch + x * s.axes[kColumn].dst_pitch + channel);
+  if (s.column_taps > kMostUnrolledTaps)
+    return pool_strip<T, kLoadedTaps, false, false, false, true>(s, src, dst, z, y, x);
   // Half precision has no registers to spare for a second form.
   sizeof(T) == 2 || s.is_deep ? pool_strip<T, true>(s, src, dst, z, y, x)
                               : pool_strip<T, false>(s, src, dst, z, y, x);

@@ -5,6 +5,8 @@
 
 namespace jaxpool::cuda {
 
+constexpr int kLoadedTaps = 4;  // at once, of a row with more than kMostUnrolledTaps
+
 struct Strips {
   struct {
     FastDivisor items;     // along the rows these are strips, and along the channels packets

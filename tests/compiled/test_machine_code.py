@@ -25,6 +25,7 @@ CASES = [
     fixed((1, 4, 9, 10, 3), [1, 2, 3], 3),
     fixed((2, 900, 3), [1], 40, 3),
     fixed((2, 200, 12), [1], 7, 2, dilation=3),
+    adaptive((264, 7, 2048), [1], 1),  # long strips, in bfloat16
 ]
 
 

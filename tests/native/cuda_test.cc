@@ -40,6 +40,7 @@ std::string pass_name(Kernel kernel, int kind, bool is_vector) {
 }
 
 std::string strip_name(int taps, bool weighs, bool deep) {
+  if (taps > cuda::kMostUnrolledTaps) return "long strips";
   return (taps ? "strips of " + std::to_string(taps) + " taps" : "strips that roll") +
          (weighs ? ", weighted" : "") + (deep ? ", deep" : "");
 }
@@ -78,7 +79,7 @@ std::map<std::string, int> all_variants() {
   std::map<std::string, int> variants{
       {"strips that divide", 0}, {"strips that multiply", 0}, {"groups", 0}, {"no groups", 0},
       {"rotation", 0},           {"uneven lines", 0},         {"roll", 0},   {"roll, weighted", 0},
-      {"roll, divided", 0}};
+      {"roll, divided", 0},      {"long strips", 0}};
   for (Kernel kernel :
        {Kernel::kStrips, Kernel::kTileOfFloats, Kernel::kTileOfDoubles, Kernel::kAnyRank}) {
     for (DType dtype : {DType::kF32, DType::kF64, DType::kBF16, DType::kF16}) {
@@ -199,6 +200,21 @@ Call image(int seed) {
   return call;
 }
 
+// Many channels of global, adaptive, padded and one-dimensional windows that hardly overlap.
+Call long_windows(int seed) {
+  const DType dtypes[] = {DType::kF32, DType::kBF16, DType::kF16};
+  const int64_t k = 6 + seed % 7, pad = seed % 5, size = 2 * k + seed % 3;
+  Call call = signal(dtypes[seed % 3], 8, size, 512, k, k);
+  if (seed % 4 == 0) return call;
+  const bool is_fixed = seed % 4 == 1;
+  const int64_t windows = is_fixed ? (size + 2 * pad) / k : seed % 4 - 1;
+  call.operand_shape = {8, size / 2, size, 512}, call.result_shape = {8, 1, windows, 512};
+  call.axes = {1, 2}, call.dilation = {1, 1}, call.count_include_pad = seed % 8 < 4;
+  call.window = {0, is_fixed * k}, call.stride = {1, is_fixed ? k : 1};
+  call.pad_low = call.pad_high = {0, is_fixed * pad};
+  return call;
+}
+
 void overrun() {
   const Problem problem = make_problem(signal(DType::kF32, 1, 1024, 1, 2, 2));
   std::vector<float> cells(1024), means(512 - 4);
@@ -245,6 +261,7 @@ int main(int argc, char** argv) {
     call.backward = true, call.operand_shape.swap(call.result_shape);
     check(call, 0, {});
   }
+  for (int seed = 0; seed < 24; ++seed) check(long_windows(seed), 0, {48 << 10, 1});
   const int count = argc > 1 ? std::atoi(argv[1]) : 1000;
   for (int seed = 0; seed < std::abs(count); ++seed) {
     const Call call =
