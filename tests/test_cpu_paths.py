@@ -131,6 +131,10 @@ def test_rows_of_a_gradient_are_stored_from_registers(window, size):
         check_case(case, dtype, "ffi", poison=True)
 
 
+def test_rows_of_zeros_do_not_take_a_call_each():
+    assert "lines" not in plan(fixed((3, 500, 17), [1, 2], 3, 8), backward=True)["kernels"]
+
+
 @pytest.mark.parametrize("channels", [1, 2, 3, 4])
 @pytest.mark.parametrize("width", [16, 1920])
 def test_bytes_are_halved_in_integers(width, channels):

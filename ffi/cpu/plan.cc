@@ -72,8 +72,10 @@ bool suits_lines(const Plan& plan, const Step& step, int64_t lanes) {
     return axis.mode == Mode::kPlain && !axis.adaptive() && axis.window <= kMostCopies &&
            most_taps(axis, problem.backward) <= (problem.backward ? 1 : kMostPermutedRows);
   };
-  const Axis& own = problem.axes[step.end - 1];
-  return problem.axes.size() == 4 && is_short(problem.axes[step.begin]) && is_short(own) &&
+  const Axis &outer = problem.axes[step.begin], &own = problem.axes[step.end - 1];
+  // Rows of zeros between the copies would each take a call.
+  if (problem.backward && (outer.stride != outer.window || outer.dilation > 1)) return false;
+  return problem.axes.size() == 4 && is_short(outer) && is_short(own) &&
          problem.results(own) * lanes >= plan.width;
 }
 

@@ -100,9 +100,9 @@ Run widest(const Block& block) {
   if constexpr (kBytes >= kLeastHalvedRow) {
     if ((C ? 2 * C * block.along.results : block.lanes) < kBytes)
       return widest<Dst, C, kBytes / 2>(block);
-    const bool is_square = block.outer_axes == 1 && block.outer[0].shift == 2;
-    return is_square ? with_sign<halve_bytes<Dst, C, kBytes, 2>>(block)
-                     : with_sign<halve_bytes<Dst, C, kBytes, 0>>(block);
+    const bool has_two_rows = block.outer_axes == 1 && block.outer[0].shift == 2;
+    return has_two_rows ? with_sign<halve_bytes<Dst, C, kBytes, 2>>(block)
+                        : with_sign<halve_bytes<Dst, C, kBytes, 0>>(block);
   }
   return nullptr;
 }
