@@ -76,10 +76,10 @@ def _is_light(pooling: Pooling, *, backward: bool) -> bool:
     taps = math.prod(axis.window for axis in axes)
     if len(axes) < len(pooling.axes) or taps > MOST_JOINT_TAPS:
         return False
-    overlap = taps / math.prod(min(axis.stride, axis.window) for axis in axes)
     if backward:  # each cell visits every tap, unless it is a broadcast
-        return overlap == 1 or (len(axes) == 1 and taps <= _MOST_LIGHT_OVERLAP)
-    return overlap <= _MOST_LIGHT_OVERLAP
+        is_line = any(axis.window == taps for axis in axes)
+        return all(map(is_disjoint, axes)) or (is_line and taps <= _MOST_LIGHT_OVERLAP)
+    return taps / math.prod(min(axis.stride, axis.window) for axis in axes) <= _MOST_LIGHT_OVERLAP
 
 
 def beats_xla(pooling: Pooling, cells: Shape, dtype: np.dtype, *, backward: bool) -> bool:

@@ -12,10 +12,11 @@ from jaxpool import _adaptive_sums, _divisors, _fixed_sums
 from jaxpool._dtypes import result_dtype, widen
 from jaxpool._geometry import Axis, FixedAxis, Pooling, is_static
 
-# Windows up to this size are one GPU kernel with no temporary. Beyond it, a pass for each axis
+# Windows up to this size can be one GPU kernel with no temporary. Beyond it, a pass for each axis
 # saves more arithmetic than its memory costs.
 MOST_JOINT_TAPS = 27
 _MOST_NESTED_WINDOW = 3  # up to which a pass for each of two axes is still one fast kernel
+_LEAST_STORED = 2**22  # sums, whose traffic dwarfs the launch of a second GPU kernel
 
 
 class _Step(NamedTuple):
@@ -33,26 +34,32 @@ def _growth(item: tuple[int, Axis]) -> float:
 
 
 def _stored_spread(g: jax.Array, axes: _fixed_sums.Axes) -> jax.Array:
-    return jax.lax.optimization_barrier(_fixed_sums.short_spread(g, axes))
+    g = _fixed_sums.short_spread(g, axes)
+    is_large = is_static(g.size) and g.size >= _LEAST_STORED
+    return jax.lax.optimization_barrier(g) if is_large else g
 
 
 def _short_steps(axes: _fixed_sums.Axes, *, backward: bool, is_half: bool) -> list[_Step]:
-    """Two classes go axis by axis, which on an H100 takes about half the time."""
+    """Strided gradients, and 3x3 in half precision, go axis by axis: in about half the time."""
     sums, spread = _fixed_sums.short_sums, _fixed_sums.short_spread
     if all(map(_fixed_sums.is_disjoint, axes.values())):
         return [_step(sums, _fixed_sums.disjoint_spread, axes=axes)]
-    first, *rest = ({p: axis} for p, axis in axes.items())
+    summed = {p: axis for p, axis in axes.items() if axis.window > 1}
     # In one kernel, the zeros between strided windows multiply the taps of the other axes.
-    if backward and any(axis.stride != 1 for axis in axes.values()):
-        stored = [_step(sums, _stored_spread, axes=one) for one in rest]
-        return [_step(sums, spread, axes=first), *stored]
-    if is_half and len(axes) == 2 and all(a.window <= _MOST_NESTED_WINDOW for a in axes.values()):
-        return [_step(sums, spread, axes=one) for one in (first, *rest)]
-    return [_step(sums, spread, axes=axes)]
+    stores = backward and any(axis.stride != 1 for axis in summed.values())
+    nests = len(summed) == 2 and not any(
+        axis.window > _MOST_NESTED_WINDOW or _fixed_sums.is_disjoint(axis)
+        for axis in summed.values()
+    )
+    apart = list(summed)[1:] if stores or (is_half and nests) else []
+    return [
+        _step(sums, spread, axes={p: axis for p, axis in axes.items() if p not in apart}),
+        *(_step(sums, _stored_spread if stores else spread, axes={p: axes[p]}) for p in apart),
+    ]
 
 
 def _steps(pooling: Pooling, *, backward: bool, is_half: bool) -> list[_Step]:
-    """Going forward. Axes that shrink come first, so no temporary outgrows operand and result."""
+    """Going forward. Axes that shrink come first, so no sums outnumber operand and result."""
     axes = {
         p: _fixed_sums.trimmed(axis) if isinstance(axis, FixedAxis) else axis
         for p, axis in sorted(pooling.items(), key=_growth)

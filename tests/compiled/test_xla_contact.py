@@ -65,3 +65,11 @@ def test_only_strided_gradients_store_their_sums_between_the_axes(stride, dtype,
     text = h100.compile_for(gradient, case.result_shape, dtype).as_text()
     assert text.partition("ENTRY")[2].count(" fusion(") == kernels
     assert text.count(" reduce-window(") == 2
+
+
+def test_an_axis_of_one_tap_takes_no_kernel():
+    case = fixed((64, 56, 56, 64), [1, 2], 3, window_shape=[1, 3], strides=[1, 2])
+    operand = jax.ShapeDtypeStruct(case.shape, "float32")
+    gradient = jax.linear_transpose(case.function("xla"), operand)
+    compiled = h100.compile_for(gradient, case.result_shape, "float32")
+    assert compiled.memory_analysis().temp_size_in_bytes == 0
