@@ -84,6 +84,7 @@ def wait_until_idle() -> None:
         time.sleep(0.002)
         if running_threads() <= 1:
             return
+    print("  other threads still run", file=sys.stderr)
 
 
 def take_turn(run: Callable[[], Any]) -> float:
