@@ -184,12 +184,10 @@ void add_call(const Block& block, const List<Line>& lines, const List<Cell>& cel
       irregular |= cell.terms[j].weight != 1 || cell.terms[j].offset != j * w.step * w.src_pitch;
   }
   assert(rows <= kMostRows && count <= kLongestChain && !(irregular && block.scaling.centres));
-  Frame frame(block, program);
-  // More than two streams share the lead, or their prefetches would crowd out the loads.
   int64_t streams =
       w.step * w.src_pitch * size_of(block.src_type) >= kBytesAhead / 2 ? fresh_taps(w) : 1;
   for (int d = 0; d < block.outer_axes; ++d) streams *= fresh_taps(block.outer[d]);
-  if (streams > 2) frame.src_ahead = 2 * frame.src_ahead / streams;
+  const Frame frame(block, program, streams);
   const Gather arguments{frame,
                          lines.keep(),
                          cells.keep(),

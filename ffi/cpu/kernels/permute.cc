@@ -10,10 +10,9 @@ namespace jaxpool::cpu::JAXPOOL_ISA {
 namespace {
 
 constexpr int kStretches = 4;
-constexpr int64_t kFurthestAhead = 32 << 10;  // bytes, that the nearest cache still holds
-constexpr int64_t kLongestStretch = 64;       // vectors, whose terms then stay in the cache
-constexpr int64_t kLeastRecurring = 32;       // vectors of a row, that repay a call of their own
-constexpr int64_t kLeastUnpermuted = 6;       // the same, at stride 1
+constexpr int64_t kLongestStretch = 64;  // vectors, whose terms then stay in the cache
+constexpr int64_t kLeastRecurring = 32;  // vectors of a row, that repay a call of their own
+constexpr int64_t kLeastUnpermuted = 6;  // the same, at stride 1
 
 struct Term {
   int64_t first, count;

@@ -13,6 +13,15 @@ constexpr int64_t kLongestChain = 32;  // of float32 additions, which bounds the
 // The hardware's prefetcher stops at each page. This is far enough to hide the latency of memory,
 // and near enough for the nearest cache. Steps that take turns each need twice the lead.
 constexpr int64_t kBytesAhead = 4096;
+constexpr int64_t kFurthestAhead = 32 << 10;  // that the nearest cache still holds
+
+// Where several rows are read or written side by side, a lead that ends in another of them would
+// come too late. So it passes them all, or stays mostly within its own.
+inline int64_t lead_over(int64_t ahead, int64_t rows, int64_t row_bytes) {
+  const int64_t within = min(ahead, row_bytes / 2), all = rows * row_bytes;
+  if (rows <= 1 || within == ahead) return ahead;
+  return all <= kFurthestAhead ? max(ahead, all) : within;
+}
 
 // The baseline of x86 serves only CPUs from before 2013, so it gets few forms of each kernel.
 #if defined(__x86_64__) && !defined(__AVX2__)
@@ -129,7 +138,8 @@ struct Frame {
   float offset, nudge;               // which moves a tie away from zero
   int64_t zero_point;
 
-  Frame(const Block& block, Program& program)
+  // More than two streams of sources share the lead, or their prefetches would crowd out the loads.
+  Frame(const Block& block, Program& program, int64_t streams = 1)
       : src(block.src),
         dst(block.dst),
         planes(block.planes),
@@ -141,7 +151,13 @@ struct Frame {
         of_lanes(keep_numbers(block.scaling.lanes, lanes, block, program)),
         offset(block.scaling.centres ? 0 : block.scaling.offset),
         nudge(block.scaling.ties_away ? 1 + 0x1p-23f : 1),
-        zero_point(block.scaling.zero_point) {}
+        zero_point(block.scaling.zero_point) {
+    if (streams > 2) src_ahead = 2 * src_ahead / streams;
+    if (!block.outer_axes) return;
+    const Windows& w = block.outer[block.outer_axes - 1];
+    src_ahead = lead_over(src_ahead, w.shift, w.src_pitch * size_of(block.src_type));
+    dst_ahead = lead_over(dst_ahead, w.period, w.dst_pitch * size_of(block.dst_type));
+  }
 
   template <class T>
   JAXPOOL_INLINE const T* src_of(Buffers buffers, int64_t plane) const {
