@@ -149,3 +149,14 @@ def test_strict_promotion_settings(implementation):
 def test_refusal(dtype, arguments, error, message):
     with pytest.raises(error, match=message):
         jaxpool.quantized_avg_pool(np.ones((4, 1), dtype), (2,), **arguments)
+
+
+@pytest.mark.parametrize("dtype", BYTES)
+@pytest.mark.parametrize("window", [3, 7, 125, 127])
+def test_odd_divisors_round_every_sum(window, dtype):
+    # Whole vectors of channels are summed and divided in 16-bit integers.
+    least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+    totals = np.arange(255 * window + 1)
+    q = (least + (totals + np.arange(window)[:, None]) // window).astype(dtype)
+    for zero_point in least, 0, most:
+        check_quantized(fixed(q.shape, [0], window), q, int(zero_point), "even", "ffi")

@@ -48,7 +48,25 @@ struct ByteStrip {
     unroll<U>([&](auto u) JAXPOOL_LAMBDA { even[u] = odd[u] = Words{} + Lane<Words>(value); });
   }
 
+  // An odd divisor makes no ties, so a multiplication in integers rounds. Up to kMostIntegerTaps,
+  // a lift of 256 for each tap makes any sum positive within 16 bits, and 23 bits are exact.
+  JAXPOOL_INLINE void divide_by_odd(uint32_t divisor, const Frame& frame) {
+    using Unsigned = Reg<uint16_t>;
+    const uint32_t multiplier = (1 << 23) / divisor + 1;
+    const uint16_t lift = 256 * divisor + divisor / 2, zero = frame.zero_point - int(frame.offset);
+    const auto means = [&](Words sums) JAXPOOL_LAMBDA {
+      const Pairs pairs = (Pairs)((Unsigned)sums + lift);
+      const Pairs low = (pairs & 0xffff) * multiplier >> 23, high = (pairs >> 16) * multiplier >> 7;
+      return (Unsigned)(low | (high & 0xffff0000)) + zero;
+    };
+    unroll<U>([&](auto u) JAXPOOL_LAMBDA {
+      even[u] = (Words)((means(even[u]) & 0xff) | means(odd[u]) << 8);
+    });
+  }
+
   JAXPOOL_INLINE void scale(S factor, const Frame& frame, int64_t, int64_t) {
+    if (frame.divides && factor <= kMostIntegerTaps && int(factor) % 2)
+      return divide_by_odd(factor, frame);
     unroll<U>([&](auto u) JAXPOOL_LAMBDA {
       Reg<float> means[4];
       unroll<4>([&](auto i) JAXPOOL_LAMBDA {
