@@ -40,7 +40,10 @@ def _stored_spread(g: jax.Array, axes: _fixed_sums.Axes) -> jax.Array:
 
 
 def _short_steps(axes: _fixed_sums.Axes, *, backward: bool, is_half: bool) -> list[_Step]:
-    """Strided gradients, and 3x3 in half precision, go axis by axis: in about half the time."""
+    """Windows that overlap go axis by axis where plain JAX was faster that way on an H100.
+
+    That is in strided gradients, and for 3x3 in half precision.
+    """
     sums, spread = _fixed_sums.short_sums, _fixed_sums.short_spread
     if all(map(_fixed_sums.is_disjoint, axes.values())):
         return [_step(sums, _fixed_sums.disjoint_spread, axes=axes)]
