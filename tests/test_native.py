@@ -1,6 +1,7 @@
 """The handlers under bad attributes, many threads and scarce memory, and the loading of them."""
 
 import concurrent.futures
+import ctypes
 import importlib.util
 import pathlib
 import re
@@ -156,17 +157,25 @@ def test_bits_do_not_depend_on_cores_or_devices(run_python):
 @linux
 @pytest.mark.cpu
 def test_memory_is_flat(run_python):
+    # Bytes in use, since resident memory wanders by megabytes as the threads' heaps fragment.
+    if not hasattr(ctypes.CDLL(None), "mallinfo2"):
+        pytest.skip("needs glibc 2.33")
     printed = run_python("""
-        import resource, jax, jaxpool
+        import ctypes, jax, jaxpool
+        class Heap(ctypes.Structure):
+            _fields_ = [("counts", ctypes.c_size_t * 10)]
+        libc = ctypes.CDLL(None)
+        libc.mallinfo2.restype = Heap
         pool = jax.jit(lambda x: jaxpool.avg_pool(x, (3, 3), (2, 2), "SAME", False))
         small, threaded = jax.numpy.ones((1, 28, 28, 3)), jax.numpy.ones((8, 32, 32, 16))
         for calls in 10_000, 100_000:
             for i in range(calls):
                 pool(small if i % 4 else threaded).block_until_ready()
-            print(int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize())
+            counts = libc.mallinfo2().counts
+            print(counts[4] + counts[7])  # hblkhd and uordblks: mapped blocks and all others
     """)
     before, after = map(int, printed.split())
-    assert after - before < 2**20  # a leak of the smallest block in each call would be 3 MB
+    assert after - before < 2**19  # the smallest block, leaked by threaded calls alone, is 800 kB
 
 
 @linux
