@@ -155,6 +155,7 @@ struct Frame {
     if (streams > 2) src_ahead = 2 * src_ahead / streams;
     if (!block.outer_axes) return;
     const Windows& w = block.outer[block.outer_axes - 1];
+    if (!w.grid.window) return;  // the period of other windows is not a count of rows
     src_ahead = lead_over(src_ahead, w.shift, w.src_pitch * size_of(block.src_type));
     dst_ahead = lead_over(dst_ahead, w.period, w.dst_pitch * size_of(block.dst_type));
   }
