@@ -160,3 +160,11 @@ def test_odd_divisors_round_every_sum(window, dtype):
     q = (least + (totals + np.arange(window)[:, None]) // window).astype(dtype)
     for zero_point in least, 0, most:
         check_quantized(fixed(q.shape, [0], window), q, int(zero_point), "even", "ffi")
+
+
+@pytest.mark.parametrize("dtype", BYTES)
+def test_odd_divisors_of_cells_far_from_the_zero_point(dtype):
+    case = fixed((9, 9, 64), [0, 1], 5, 2, 2)
+    least, most = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
+    for cell, zero_point in (least, most), (most, least):
+        check_quantized(case, np.full(case.shape, cell, dtype), zero_point, "away", "ffi")

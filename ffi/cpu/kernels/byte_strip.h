@@ -51,6 +51,7 @@ struct ByteStrip {
   // An odd divisor makes no ties, so a multiplication in integers rounds. Up to kMostIntegerTaps,
   // a lift of 256 for each tap makes any sum positive within 16 bits, and 23 bits are exact.
   JAXPOOL_INLINE void divide_by_odd(uint32_t divisor, const Frame& frame) {
+    static_assert(kMostIntegerTaps <= 128);
     using Unsigned = Reg<uint16_t>;
     const uint32_t multiplier = (1 << 23) / divisor + 1;
     const uint16_t lift = 256 * divisor + divisor / 2, zero = frame.zero_point - int(frame.offset);
