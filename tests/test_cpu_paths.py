@@ -51,8 +51,8 @@ PATHS = [
 ]
 
 
-def plan(case, backward=False, dtype="float32"):
-    pooling = case.pooling
+def plan(case, backward=False, dtype="float32", rounding=None):
+    pooling = dataclasses.replace(case.pooling, rounding=rounding)
     shapes = case.shape, pooling.result_shape(case.shape, backward=False)
     attributes = _ffi_lowering.attributes(pooling)
     return _cpu.describe(dtype, backward, *(shapes[::-1] if backward else shapes), attributes)
@@ -93,6 +93,13 @@ def test_one_item_is_shared_among_threads(case):
 def test_long_strides_are_not_summed_at_every_position(case):
     for backward in False, True:
         assert "cascade" not in plan(case, backward)["kernels"]
+
+
+def test_short_rows_share_vectors_though_some_windows_are_never_read():
+    case = fixed((40, 30, 3, 1), LAST, 2, 2, (3, 3))
+    assert plan(case, backward=True)["kernels"] == {"permute"}
+    for dtype in DTYPES:
+        check_case(case, dtype, "ffi", poison=True)
 
 
 @pytest.mark.parametrize("output_shape", [(12, 32, 1), (6, 16, 1), (3, 128, 1), (1, 128, 32)])
@@ -237,7 +244,5 @@ def test_unknown_instruction_set(run_python, monkeypatch):
 def test_rounded_rows_are_fused_only_if_a_shift_divides_them(rows, axes):
     # Otherwise the fused step would go one byte at a time.
     case = fixed((1, 60, 400, 3), LAST, 2, window_shape=[rows, 2], strides=[rows, 2])
-    pooling = dataclasses.replace(case.pooling, rounding=Rounding(0, ties_away=False))
-    shapes = case.shape, pooling.result_shape(case.shape, backward=False)
-    found = _cpu.describe("uint8", False, *shapes, _ffi_lowering.attributes(pooling))
+    found = plan(case, dtype="uint8", rounding=Rounding(0, ties_away=False))
     assert max(found["axes_by_step"]) == axes

@@ -49,7 +49,7 @@ class Blocks {
           pass == Pass::kFolding ? maps[d].folding(tables) : maps[d].windows(factors_[d], tables);
       windows.src_pitch = src.pitches[d], windows.dst_pitch = dst.pitches[d];
     }
-    find_planes(find_lanes());
+    find_planes(find_lanes(), plan.width);
     if (plan.problem.weighted && src.place.buffer == kOperand)
       block_.plane_weights = weight_pitches(plan.problem, kBefore)[0];
   }
@@ -102,17 +102,21 @@ class Blocks {
   }
 
   // The planes take in as many of the other axes as lie evenly in memory. A much longer axis takes
-  // their place. What is left makes a block for each of its elements.
-  void find_planes(int end) {
+  // their place, unless it takes neighbouring planes to fill a vector. What is left makes a block
+  // for each of its elements.
+  void find_planes(int end, int64_t width) {
+    const int64_t row = block_.along.results * block_.lanes;
     std::vector<int> axes;
     Loop& planes = block_.planes = {1, 0, 0};
     for (int d = end; d-- > 0;) {
       if (step_.pools(d)) continue;
       const Loop loop{dst_.extents[d], src_.pitches[d], dst_.pitches[d]};
+      const bool share_vectors =
+          row < width && planes.dst_pitch == row && planes.count * row >= width;
       if (loop.count == 1 || (loop.src_pitch == planes.count * planes.src_pitch &&
                               loop.dst_pitch == planes.count * planes.dst_pitch)) {
         planes.count *= loop.count;
-      } else if (planes.count == 1 || loop.count > 2 * planes.count) {
+      } else if (planes.count == 1 || (loop.count > 2 * planes.count && !share_vectors)) {
         loops_.insert(loops_.end(), axes.begin(), axes.end());
         axes.clear();
         planes = loop;

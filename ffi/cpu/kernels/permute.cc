@@ -219,7 +219,7 @@ void plan_planes(const Block& block, Program& program) {
     const int64_t work = ceil_div(planes, r * g) * (4 * columns + 2) * (r + 2) + 4 * columns;
     if (work < least) least = work, group = g, stretches = r;
   }
-  if (!group) return plan_gather(block, program);
+  if (!group) return program.note("narrow gather"), plan_gather(block, program);
   const bool row_fills_vector = min(row, readable_from_last(block, 1)) >= width;
   // Windows may lie too far apart to share a load, most of all over the end of a row. With more
   // slots each, fewer share one.
