@@ -7,6 +7,7 @@ include(../../ffi/kernels.cmake)
 
 add_library(harness STATIC harness.cc)
 target_link_libraries(harness PUBLIC jaxpool_problem)
+target_compile_options(harness PRIVATE -O2 -finline)  # or the oracle takes most of a sanitized run
 
 find_package(Threads REQUIRED)
 target_link_libraries(jaxpool_cpu PUBLIC Threads::Threads)

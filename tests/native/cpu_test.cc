@@ -123,9 +123,10 @@ int main(int argc, char** argv) {
     Call call =
         seed % 3 || seed % 32 == 8 ? call_for(seed) : test::with_cpu_features(call_for(seed), seed);
     if (seed % 7 == 0) call = test::with_weights(call, seed);
+    std::vector<test::Pool> pools;
     for (const cpu::InstructionSet* isa : isas) {
-      const auto pool = [&](const Problem& problem, const void* operand, void* result,
-                            test::Weights w) {
+      const auto pool = [&, isa](const Problem& problem, const void* operand, void* result,
+                                 test::Weights w) {
         std::vector<cpu::Plan> plans = cpu::make_plans(problem, *isa);
         std::mt19937_64 bits(seed);
         if (bits() % 2) cut_at_random(plans[0], bits);
@@ -153,8 +154,9 @@ int main(int argc, char** argv) {
           std::exit(1);
         }
       };
-      test::check(call, pool, seed % 5 == 0);
+      pools.push_back(pool);
     }
+    test::check(call, pools, seed % 5 == 0);
   }
   return test::report(reached, count);
 }

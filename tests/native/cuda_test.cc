@@ -242,7 +242,7 @@ int main(int argc, char** argv) {
       test::run_cuda(plan, operand, problem.source_elements() * size, result,
                      problem.result_elements() * size, offset * size);
     };
-    test::check(call, pool);
+    test::check(call, {pool});
     ++checks;
   };
 

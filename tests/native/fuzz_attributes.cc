@@ -80,7 +80,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* bytes, size_t size) {
     bool quick = true;
     for (int64_t window : call.window) quick &= window < 1000;
     if (quick) {
-      test::check(call, pool);
+      test::check(call, {pool});
     } else if (!problem.weighted) {
       std::vector<char> operand(problem.source_elements() * size_of(call.dtype));
       std::vector<char> result(problem.result_elements() * size_of(problem.result_type()));

@@ -285,7 +285,7 @@ std::string describe(const Call& call) {
   return text;
 }
 
-void check(const Call& call, const Pool& pool, int offset) {
+void check(const Call& call, const std::vector<Pool>& pools, int offset) {
   const int64_t sources = volume(call.operand_shape), results = volume(call.result_shape);
   const DType result_type = is_byte(call.dtype) && !call.rounding ? DType::kF32 : call.dtype;
   const int operand_size = size_of(call.dtype), size = size_of(result_type);
@@ -303,14 +303,12 @@ void check(const Call& call, const Pool& pool, int offset) {
     values[i] = decode(call.dtype, operand + i * operand_size);
     if (call.rounding) values[i] -= call.rounding->zero_point;
   }
-  std::memset(result, 0x7b, results * size);  // huge and finite, in every dtype
   const RandomWeights before(call.before_shape, call.operand_shape, bits),
       after(call.after_shape, call.result_shape, bits);
   const double fill = 7;
   const float narrow_fill = fill;
-  pool(make_problem(call), operand, result,
-       {before.data(call.dtype), after.data(call.dtype),
-        size == 8 ? static_cast<const void*>(&fill) : &narrow_fill});
+  const Weights weights{before.data(call.dtype), after.data(call.dtype),
+                        size == 8 ? static_cast<const void*>(&fill) : &narrow_fill};
 
   before.apply(values, call.backward, 0);
   for (int64_t i = 0; i < sources; ++i) magnitudes[i] = std::abs(values[i]);
@@ -318,22 +316,26 @@ void check(const Call& call, const Pool& pool, int offset) {
   magnitudes = oracle(call, std::move(magnitudes));
   after.apply(values, !call.backward, call.backward ? 0 : fill);
   after.apply(magnitudes, !call.backward, 0);
-  for (int64_t i = 0; i < results; ++i) {
-    const double actual = decode(result_type, result + i * size);
-    const double expected = call.rounding ? rounded(values[i], *call.rounding) : values[i];
-    double bound = std::abs(magnitudes[i]) * (size == 8 ? 1e-12 : 1e-5);
-    if (size == 2)
-      bound += std::ldexp(std::max(std::abs(expected), 0x1p-14), -fraction_bits(call.dtype) - 1);
-    const bool overflows = result_type == DType::kF16 && std::abs(expected) + bound >= 65520;
-    if (overflows && actual == expected * INFINITY) continue;
-    if (std::isfinite(expected)
-            ? std::abs(actual - expected) <= bound
-            : actual == expected || (std::isnan(actual) && std::isnan(expected))) {
-      continue;
+  for (const Pool& pool : pools) {
+    std::memset(result, 0x7b, results * size);  // huge and finite, in every dtype
+    pool(make_problem(call), operand, result, weights);
+    for (int64_t i = 0; i < results; ++i) {
+      const double actual = decode(result_type, result + i * size);
+      const double expected = call.rounding ? rounded(values[i], *call.rounding) : values[i];
+      double bound = std::abs(magnitudes[i]) * (size == 8 ? 1e-12 : 1e-5);
+      if (size == 2)
+        bound += std::ldexp(std::max(std::abs(expected), 0x1p-14), -fraction_bits(call.dtype) - 1);
+      const bool overflows = result_type == DType::kF16 && std::abs(expected) + bound >= 65520;
+      if (overflows && actual == expected * INFINITY) continue;
+      if (std::isfinite(expected)
+              ? std::abs(actual - expected) <= bound
+              : actual == expected || (std::isnan(actual) && std::isnan(expected))) {
+        continue;
+      }
+      std::printf("element %lld is %g, not %g: %s\n", static_cast<long long>(i), actual, expected,
+                  describe(call).c_str());
+      std::exit(1);
     }
-    std::printf("element %lld is %g, not %g: %s\n", static_cast<long long>(i), actual, expected,
-                describe(call).c_str());
-    std::exit(1);
   }
 }
 

@@ -6,6 +6,7 @@
 #include <functional>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "problem.h"
 
@@ -28,9 +29,9 @@ Call with_weights(Call call, uint64_t seed);
 
 std::string describe(const Call& call);
 
-// Runs `pool` on exactly sized buffers, the result poisoned, and exits if it departs from the
+// Runs each pool on exactly sized buffers, the result poisoned, and exits if it departs from the
 // oracle. Both buffers start `offset` elements past a 64-byte boundary.
-void check(const Call& call, const Pool& pool, int offset = 0);
+void check(const Call& call, const std::vector<Pool>& pools, int offset = 0);
 
 // Prints how often each path was reached. Returns the exit status: all must have been.
 int report(const std::map<std::string, int>& reached, int checks);
