@@ -5,6 +5,7 @@ work per cell grows only with the logarithm of the window.
 """
 
 import dataclasses
+import functools
 import math
 from collections.abc import Mapping
 
@@ -83,6 +84,12 @@ def short_sums(x: jax.Array, axes: Axes) -> jax.Array:
     for p, axis in axes.items():  # symbolic arithmetic may not see that these sizes are equal
         x = cut(x, p, 0, axis.windows)
     return x
+
+
+def slid_sums(x: jax.Array, position: int, axis: FixedAxis) -> jax.Array:
+    """A slice for each tap, at stride 1 and with no padding."""
+    taps = (cut(x, position, tap, axis.windows) for tap in range(axis.window))
+    return functools.reduce(lax.add, taps)
 
 
 def _as_unit_stride(g: jax.Array, position: int, axis: FixedAxis) -> tuple[jax.Array, FixedAxis]:

@@ -48,9 +48,8 @@ class Lowering:
     def __call__(
         self, ctx: Any, x: Any, *, pooling: Pooling, implementation: Implementation, **_: Any
     ) -> Any:
-        (operand,), (result,) = ctx.avals_in, ctx.avals_out
         implementation = self.choose(ctx, pooling, implementation)
-        f = self._as_function(operand, result, pooling, implementation)
+        f = self._as_function(ctx, pooling, implementation)
         if f is None:
             return _ffi_lowering.custom_call(ctx, x, pooling, backward=self.backward)
         return lower_function(ctx, f, x)
@@ -81,8 +80,23 @@ class Lowering:
         if asked or self.platform is None or broadcasts or not fits:
             return asked or "xla"
         call = self._cuda_call(ctx.avals_in[0], pooling)
+        if call is None:
+            return "ffi"
+        # Where rows of cells are whole packets too, slices run at the speed of a copy.
+        if self._slides(ctx, pooling) and pooling.axes[0].size % _xla_lowering.THREAD_RESULTS == 0:
+            return "xla"
+        return "ffi" if _cuda_stages.beats_xla(*call, backward=self.backward) else "xla"
+
+    def _slides(self, ctx: Any, pooling: Pooling) -> bool:
+        """Whether XLA gets a slice for each tap.
+
+        Its partitioner would spend a kernel on each, and its CPU compiler redo their producer.
+        """
         return (
-            "xla" if call and not _cuda_stages.beats_xla(*call, backward=self.backward) else "ffi"
+            not self.backward
+            and "cuda" in ctx.module_context.platforms
+            and _sharding.is_never_partitioned(ctx)
+            and _xla_lowering.can_slide(pooling, ctx.avals_in[0])
         )
 
     def _cuda_call(self, operand: Any, pooling: Pooling) -> tuple[Pooling, Any, Any] | None:
@@ -94,9 +108,10 @@ class Lowering:
         return pooling, [max(size, 1) if is_static(size) else 1 for size in cells], operand.dtype
 
     def _as_function(
-        self, operand: Any, result: Any, pooling: Pooling, implementation: Implementation
+        self, ctx: Any, pooling: Pooling, implementation: Implementation
     ) -> ArrayFunction | None:
         """The primitive in terms of other operations, or None if it is just the custom call."""
+        (operand,), (result,) = ctx.avals_in, ctx.avals_out
         # Half precision may multiply by a reciprocal, and so may plain XLA off the CPU.
         divides = not self.backward and operand.dtype.itemsize != 2
         exact = divides and self.platform == "cpu"
@@ -138,7 +153,8 @@ class Lowering:
         if implementation == "xla" and self.backward:
             return functools.partial(_xla_lowering.backward, pooling=pooling)
         if implementation == "xla":
-            return functools.partial(_xla_lowering.forward, pooling=pooling, exact=exact)
+            slides = self._slides(ctx, pooling)
+            return lambda x: _xla_lowering.forward(x, pooling, exact=exact, slides=slides)
         if symbolic:
             return directed(lambda x: _symbolic.pool_written_out(pool, x, pooling, exact=exact))
         if operand.dtype in BYTE_DTYPES and not in_engine:

@@ -28,6 +28,15 @@ def _devices(sharding: NamedSharding, split: Split) -> int:
     return math.prod(sharding.mesh.shape[name] for name in _names(split))
 
 
+def is_never_partitioned(ctx: Any) -> bool:
+    """Of the operation being lowered. An exported program may be called on any devices."""
+    module = ctx.module_context
+    return not module.lowering_parameters.for_export and (
+        getattr(module.axis_context, "num_devices", 0) == 1
+        or ctx.avals_in[0].sharding.mesh.are_all_axes_manual
+    )
+
+
 def splits_of(aval: Any, positions: Sequence[int]) -> tuple[Split, ...]:
     return tuple(aval.sharding.spec.partitions[p] for p in positions)
 

@@ -112,15 +112,10 @@ def _batch(
 
 
 def _fits_custom_call(ctx: Any, pooling: Pooling) -> bool:
-    """XLA cannot partition it, and an exported program may be called on any devices."""
-    (x, w, totals, _), module = ctx.avals_in, ctx.module_context
-    is_local = (
-        getattr(module.axis_context, "num_devices", 0) == 1 or x.sharding.mesh.are_all_axes_manual
-    )
+    x, w, totals, _ = ctx.avals_in
     return (
-        is_local
+        _sharding.is_never_partitioned(ctx)
         and x.ndim > 0
-        and not module.lowering_parameters.for_export
         and _borders.fits_custom_call(pooling)
         and pooling.result_shape(w.shape, backward=False) == totals.shape
     )

@@ -17,6 +17,8 @@ from jaxpool._geometry import Axis, FixedAxis, Pooling, is_static
 MOST_JOINT_TAPS = 27
 _MOST_NESTED_WINDOW = 3  # up to which a pass for each of two axes is still one fast kernel
 _LEAST_STORED = 2**22  # sums, whose traffic dwarfs the launch of a second GPU kernel
+_MOST_UNROLLED_TAPS = 8  # of a reduce_window whose GPU threads share loads between results
+THREAD_RESULTS = 4  # neighbours that such a thread makes, if they divide a row
 
 
 class _Step(NamedTuple):
@@ -97,8 +99,26 @@ def sums(x: jax.Array, pooling: Pooling, *, is_half: bool = False) -> jax.Array:
     return x
 
 
-def forward(x: jax.Array, pooling: Pooling, *, exact: bool) -> jax.Array:
-    summed = sums(widen(x), pooling, is_half=x.dtype.itemsize == 2)
+def can_slide(pooling: Pooling, cells: Any) -> bool:
+    """Whether this is a moving average along rows, whose shifted slices would share their loads."""
+    if len(pooling.axes) != 1 or cells.dtype.itemsize > 4:
+        return False
+    ((position, axis),) = pooling.items()
+    return (
+        isinstance(axis, FixedAxis)
+        and axis.is_static
+        and axis == FixedAxis(axis.size, axis.windows, axis.window)
+        and all(size == 1 for size in cells.shape[position + 1 :])
+        and _MOST_UNROLLED_TAPS < axis.window <= MOST_JOINT_TAPS
+        and axis.windows % THREAD_RESULTS == 0
+    )
+
+
+def forward(x: jax.Array, pooling: Pooling, *, exact: bool, slides: bool) -> jax.Array:
+    if slides:
+        summed = _fixed_sums.slid_sums(widen(x), *pooling.fixed_axes().popitem())
+    else:
+        summed = sums(widen(x), pooling, is_half=x.dtype.itemsize == 2)
     return _divisors.divide(summed, pooling, exact=exact).astype(result_dtype(x.dtype))
 
 

@@ -7,9 +7,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from geometries import adaptive, area, check_case, fixed, value_and_vjp
+from geometries import adaptive, area, check_case, fixed, random_array, value_and_vjp
+from oracle import assert_pooled
 
 import jaxpool
+from jaxpool import _xla_lowering
 
 CASES = {
     "one axis grows and one shrinks": adaptive((3, 2000, 64), [0, 1], 2000, 3),
@@ -73,3 +75,21 @@ def test_small_global_pool_is_no_long_chain(shape):
     for value in 0.1, 0.7, 0.3333:
         y = jaxpool.adaptive_avg_pool(jnp.full(shape, value), (1, 1, 1), implementation="xla")
         np.testing.assert_allclose(y, np.float32(value), rtol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float16"])
+@pytest.mark.parametrize(
+    "case",
+    [
+        fixed((3, 48), [1], 25),
+        fixed((3, 12, 1), [1], 9, count_include_pad=False, ceil_mode=True),
+        fixed((42,), [0], 27, divisor_override=5),
+    ],
+    ids=str,
+)
+def test_values_of_the_slices_that_gpus_get(case, dtype):
+    x = random_array(case.shape, dtype)
+    x.flat[3] = np.nan
+    assert _xla_lowering.can_slide(case.pooling, x)
+    y = _xla_lowering.forward(jnp.asarray(x), case.pooling, exact=False, slides=True)
+    assert_pooled(y, case.oracle.forward, x)

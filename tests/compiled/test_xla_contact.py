@@ -73,3 +73,33 @@ def test_an_axis_of_one_tap_takes_no_kernel():
     gradient = jax.linear_transpose(case.function("xla"), operand)
     compiled = h100.compile_for(gradient, case.result_shape, "float32")
     assert compiled.memory_analysis().temp_size_in_bytes == 0
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize(
+    "case, by_default, in_xla",
+    [
+        (fixed((64, 744), [1], 25), "slice", "slice"),
+        (fixed((64, 48, 1), [1], 9), "slice", "slice"),
+        (fixed((64, 743), [1], 24), "custom-call", "slice"),
+        (fixed((64, 743), [1], 25), "custom-call", "reduce-window"),
+        (fixed((64, 744), [1], 25, 1, 12), "custom-call", "reduce-window"),
+        (fixed((64, 744, 3), [1], 25), "custom-call", "reduce-window"),
+    ],
+    ids=str,
+)
+def test_moving_averages_are_slices_where_threads_share_their_loads(
+    case, by_default, in_xla, dtype
+):
+    for implementation, wanted in (None, by_default), ("xla", in_xla):
+        text = h100.compile_for(case.function(implementation), case.shape, dtype).as_text()
+        assert set(re.findall(r" (slice|custom-call|reduce-window)\(", text)) == {wanted}
+
+
+def test_the_partitioner_gets_no_slice_for_each_tap():
+    case = fixed((64, 4096), [1], 25)
+    mesh = Mesh(np.array(h100.devices(4)), ("d",), axis_types=(AxisType.Auto,))
+    sharding = NamedSharding(mesh, jax.P(None, "d"))
+    operand = jax.ShapeDtypeStruct(case.shape, "float32", sharding=sharding)
+    text = jax.jit(case.function("xla")).lower(operand).compile().as_text()
+    assert text.partition("ENTRY")[2].count(" fusion(") < 10
