@@ -78,7 +78,7 @@ def running_threads() -> int:
     return count
 
 
-def wait_until_idle() -> None:
+def _wait_until_idle() -> None:
     """The last contender's threads may spin for a while, and would slow this one."""
     for _ in range(200):
         time.sleep(0.002)
@@ -88,7 +88,7 @@ def wait_until_idle() -> None:
 
 
 def take_turn(run: Callable[[], Any]) -> float:
-    wait_until_idle()
+    _wait_until_idle()
     times: list[float] = []
     while sum(times) < TURN_SECONDS or (len(times) < 5 and sum(times) < 3 * TURN_SECONDS):
         start = time.perf_counter()
