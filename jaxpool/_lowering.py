@@ -94,7 +94,7 @@ class Lowering:
         """
         return (
             not self.backward
-            and "cuda" in ctx.module_context.platforms
+            and tuple(ctx.module_context.platforms) == ("cuda",)
             and _sharding.is_never_partitioned(ctx)
             and _xla_lowering.can_slide(pooling, ctx.avals_in[0])
         )

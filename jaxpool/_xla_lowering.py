@@ -116,6 +116,7 @@ def can_slide(pooling: Pooling, cells: Any) -> bool:
 
 def forward(x: jax.Array, pooling: Pooling, *, exact: bool, slides: bool) -> jax.Array:
     if slides:
+        x = jax.lax.optimization_barrier(x)  # or XLA writes a concatenation out twice
         summed = _fixed_sums.slid_sums(widen(x), *pooling.fixed_axes().popitem())
     else:
         summed = sums(widen(x), pooling, is_half=x.dtype.itemsize == 2)

@@ -96,6 +96,14 @@ def test_moving_averages_are_slices_where_threads_share_their_loads(
         assert set(re.findall(r" (slice|custom-call|reduce-window)\(", text)) == {wanted}
 
 
+@pytest.mark.parametrize("pad_mode", ["edge", "wrap"])
+def test_slices_read_one_padded_array(pad_mode):
+    case = fixed((4096, 720), [1], 25, 1, 12, pad_mode=pad_mode)
+    compiled = h100.compile_for(case.function(), case.shape, "float32")
+    assert " reduce-window(" not in compiled.as_text()
+    assert compiled.memory_analysis().temp_size_in_bytes < 1.1 * 4096 * 744 * 4
+
+
 def test_the_partitioner_gets_no_slice_for_each_tap():
     case = fixed((64, 4096), [1], 25)
     mesh = Mesh(np.array(h100.devices(4)), ("d",), axis_types=(AxisType.Auto,))
