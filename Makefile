@@ -33,7 +33,8 @@ test-vulkan: $(VENV)/.with-test $(VENV)/.with-vulkan
 test-gpu-traffic: $(VENV)/.with-peers $(VENV)/.with-demo $(VENV)/cuda-plugin
 	PYTHONPATH=$(VENV)/cuda-plugin $(BIN)/python -m benchmarks.traffic $(PUBLISH)
 
-CUDA_PYTHON := PATH=$(abspath $(VENV))/cuda-plugin/nvidia/cu13/bin:$$PATH $(VENV)/cuda/bin/python
+CUDA_TOOLS := PATH=$(abspath $(VENV))/cuda-plugin/nvidia/cu13/bin:$$PATH
+CUDA_PYTHON := $(CUDA_TOOLS) $(VENV)/cuda/bin/python
 
 test-cuda: $(VENV)/.with-test $(VENV)/cuda/.built
 	$(VENV)/cuda/bin/python -c 'import jaxpool._cuda'
@@ -77,8 +78,8 @@ wheel: $(VENV)/.tools
 	$(BIN)/pip --python "$$(command -v $(PYTHON))" wheel -q --no-deps -w build/wheel .
 	$(BIN)/auditwheel repair -w $(or $(WHEEL_OUTPUT),dist) build/wheel/*.whl
 
-test-packages: $(VENV)/.tools
-	scripts/test_packages.sh
+test-packages: $(VENV)/cuda-plugin
+	$(CUDA_TOOLS) scripts/test_packages.sh
 
 bench: $(VENV)/.with-peers $(VENV)/.with-demo
 	$(BIN)/python -m benchmarks listed

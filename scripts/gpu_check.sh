@@ -34,7 +34,7 @@ step() { # NAME LOG SECONDS COMMAND...
   printf '== %s\n%s\n' "$1" "$log" >>"$out/$2.log"
   local outcome=passed lines=0
   ((status)) && outcome="FAILED ($status), see $2.log" lines=3
-  [[ $1 == tests ]] && lines=$((status ? 3 : 1))
+  [[ $1 == tests ]] && lines=$((status ? 7 : 1))
   [[ $1 == benchmark ]] && lines=10
   {
     printf '%-10s %4d s  %s\n' "$1" $((SECONDS - start)) "$outcome"

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Installs a wheel, an sdist and a git URL into clean environments, and tests each from outside the
-# checkout. Needs Clang, nvcc, Python 3.12 in NEW_PYTHON, and a later Python in LATER_PYTHON.
+# checkout. Needs Clang, CUDA 13's nvcc and cuobjdump, Python 3.12 in NEW_PYTHON, and a later Python
+# in LATER_PYTHON.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
@@ -41,4 +42,6 @@ python -m build -q --sdist --no-isolation -o dist "$root"
 # The AVX kernels were tested above.
 install sdist -Ccmake.define.JAXPOOL_AVX=OFF -Ccmake.define.JAXPOOL_CUDA=ON dist/*.tar.gz
 sdist/bin/python -c 'import jaxpool._cuda'
+code=$(cuobjdump --list-elf sdist/lib/*/site-packages/jaxpool/_cuda*.so)
+for architecture in 75 80 90 100 120; do grep "sm_$architecture\." <<<"$code"; done
 check sdist "$root/tests/test_export.py"

@@ -12,26 +12,6 @@ namespace {
 
 constexpr size_t kMostPlans = 4096;  // so starting afresh beyond them is rare enough
 
-ffi::Error error_of(cudaError_t status) {
-  if (status == cudaSuccess) return ffi::Error::Success();
-  const std::string toolkit = "CUDA " + std::to_string(CUDART_VERSION / 1000) + "." +
-                              std::to_string(CUDART_VERSION % 1000 / 10);
-  const std::string instead = ", or pass implementation=\"xla\".";
-  std::string message = std::string("jaxpool: ") + cudaGetErrorString(status) + ".";
-  if (status == cudaErrorInsufficientDriver || status == cudaErrorUnsupportedPtxVersion ||
-      status == cudaErrorCallRequiresNewerDriver) {
-    message +=
-        " The kernels were built with " + toolkit +
-        ". Install an NVIDIA driver that supports it, or rebuild jaxpool with an older nvcc" +
-        instead;
-  } else if (status == cudaErrorNoKernelImageForDevice ||
-             status == cudaErrorInvalidDeviceFunction) {
-    message += " Rebuild jaxpool for this GPU with -Ccmake.define.CMAKE_CUDA_ARCHITECTURES=native" +
-               instead;
-  }
-  return ffi::Error::Internal(message);
-}
-
 Plan plan_for(const Problem& problem, bool aligned) {
   static struct Cache {
     std::mutex mutex;
@@ -61,6 +41,29 @@ struct Gpu {
 };
 
 }  // namespace
+
+std::string toolkit() {
+  return "CUDA " + std::to_string(CUDART_VERSION / 1000) + "." +
+         std::to_string(CUDART_VERSION % 1000 / 10);
+}
+
+ffi::Error error_of(cudaError_t status) {
+  if (status == cudaSuccess) return ffi::Error::Success();
+  const std::string instead = ", or pass implementation=\"xla\".";
+  std::string message = std::string("jaxpool: ") + cudaGetErrorString(status) + ".";
+  if (status == cudaErrorInsufficientDriver || status == cudaErrorUnsupportedPtxVersion ||
+      status == cudaErrorCallRequiresNewerDriver) {
+    message +=
+        " The kernels were built with " + toolkit() +
+        ". Install an NVIDIA driver that supports it, or rebuild jaxpool with an older nvcc" +
+        instead;
+  } else if (status == cudaErrorNoKernelImageForDevice ||
+             status == cudaErrorInvalidDeviceFunction) {
+    message += " Rebuild jaxpool for this GPU with -Ccmake.define.CMAKE_CUDA_ARCHITECTURES=native" +
+               instead;
+  }
+  return ffi::Error::Internal(message);
+}
 
 ffi::Error initialize() { return error_of(load_kernels()); }
 

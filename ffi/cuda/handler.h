@@ -1,6 +1,10 @@
 // The XLA FFI handlers for CUDA.
 #pragma once
 
+#include <cuda_runtime_api.h>
+
+#include <string>
+
 #include "xla/ffi/api/ffi.h"
 
 XLA_FFI_DECLARE_HANDLER_SYMBOL(JaxpoolCudaForward);
@@ -10,5 +14,7 @@ XLA_FFI_DECLARE_HANDLER_SYMBOL(JaxpoolCudaBackward);
 XLA_FFI_DECLARE_HANDLER_SYMBOL(JaxpoolCudaInitialize);
 
 namespace jaxpool::cuda {
+std::string toolkit();                         // that built the kernels
+xla::ffi::Error error_of(cudaError_t status);  // with its remedy, if one is known
 xla::ffi::Error initialize();
-}
+}  // namespace jaxpool::cuda

@@ -2,8 +2,6 @@
 
 #include "module.h"
 
-#include <cuda_runtime_api.h>
-
 #include "cuda/handler.h"
 #include "cuda/plan.h"
 
@@ -19,14 +17,12 @@ nb::dict describe(const std::string& dtype, bool backward, std::vector<int64_t> 
       make_plan(problem_of(dtype, backward, operand_shape, result_shape, attributes), true);
   const char* kernels[] = {"strips", "tile of floats", "tile of doubles", "any rank"};
   const char* kinds[] = {"loop", "scan", "strided scan", "divide", "blocks", "roll"};
-  nb::list passes, tile;
+  nb::list passes;
   for (const Pass* p = plan.tile.passes; p < plan.tile.passes + plan.tile.pass_count; ++p)
     passes.append(p->kind < kLoop ? "unrolled" : kinds[p->kind - kLoop]);
-  for (const TiledAxis& axis : plan.tile.axes) tile.append(axis.tile_results);
   nb::dict description;
   description["kernel"] = kernels[static_cast<int>(plan.kernel)];
   description["passes"] = passes;
-  description["tile"] = tile;
   description["blocks"] = plan.grid;
   description["shared_bytes"] = plan.shared_bytes;
   description["is_efficient"] = plan.is_efficient;
@@ -49,9 +45,11 @@ NB_MODULE(_cuda, module) {
   module.attr("JAXLIB_VERSION") = JAXPOOL_JAXLIB_VERSION;  // whose headers the build used
   module.attr("forward") = jaxpool::cuda::stages_of(JaxpoolCudaForward);
   module.attr("backward") = jaxpool::cuda::stages_of(JaxpoolCudaBackward);
-  module.attr("TOOLKIT") =
-      nanobind::str("CUDA {}.{}").format(CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10);
+  module.attr("TOOLKIT") = jaxpool::cuda::toolkit();
   module.def("describe", jaxpool::cuda::describe);
   // What a program would fail with on this machine, or "".
   module.def("loading_error", [] { return std::string(jaxpool::cuda::initialize().message()); });
+  module.def("message_of", [](int status) {
+    return std::string(jaxpool::cuda::error_of(static_cast<cudaError_t>(status)).message());
+  });
 }

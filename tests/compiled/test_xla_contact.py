@@ -9,6 +9,7 @@ from geometries import adaptive, fixed, value_and_vjp
 from jax.sharding import AxisType, Mesh, NamedSharding
 
 from benchmarks import h100
+from jaxpool import _ffi_lowering
 
 SHAPE = (8, 32, 32, 16)
 CASE = fixed(SHAPE, [1, 2], 3, 1, 1)
@@ -23,6 +24,15 @@ def test_the_handlers_are_found():
     text = h100.compile_for(both_directions(CASE), SHAPE, "float32").as_text()
     for direction in "forward", "backward":
         assert f'custom_call_target="jaxpool_avg_pool_{direction}_v2"' in text
+
+
+@pytest.mark.parametrize("direction", ["forward", "backward"])
+def test_the_handlers_of_stored_version_1_programs_are_found(direction):
+    name = f"jaxpool_avg_pool_{direction}_v1"
+    attributes = _ffi_lowering.attributes(CASE.pooling)
+    del attributes["mode"]
+    call = jax.ffi.ffi_call(name, jax.ShapeDtypeStruct(SHAPE, "float32"))
+    assert name in h100.compile_for(lambda x: call(x, **attributes), SHAPE, "float32").as_text()
 
 
 def test_stages_divide_in_float64():
