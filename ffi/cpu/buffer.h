@@ -14,8 +14,9 @@ namespace jaxpool::cpu {
 inline void advise_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] int64_t bytes) {
 #ifdef MADV_HUGEPAGE
   constexpr uintptr_t kPage = 2 << 20;
+  constexpr int64_t kLeastMapped = 32 << 20;
   const uintptr_t begin = (reinterpret_cast<uintptr_t>(data) + kPage - 1) / kPage * kPage;
-  if (bytes >= 32 << 20) madvise(reinterpret_cast<void*>(begin), bytes - kPage, MADV_HUGEPAGE);
+  if (bytes >= kLeastMapped) madvise(reinterpret_cast<void*>(begin), bytes - kPage, MADV_HUGEPAGE);
 #endif
 }
 

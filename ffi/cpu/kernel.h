@@ -70,6 +70,8 @@ struct Scaling {
   bool centres = false;  // whether it is subtracted from each source instead, as only a gather can
 };
 
+constexpr int64_t kLongestChain = 32;  // of float32 additions, which bounds the rounding error
+
 constexpr int64_t kMostHalvedWindow = 8;  // halve.cc takes the powers of two up to it
 constexpr int64_t kMostHalvedBytes = 4;   // the lanes of a cell that halve_bytes.cc shuffles
 constexpr int64_t kLeastHalvedRow = 16;   // bytes of its narrowest vector

@@ -11,16 +11,15 @@ namespace {
 // Pooling several axes in one step saves a trip through a buffer, but adds up the product of their
 // taps. That pays up to these products, for windows that overlap and for those that do not.
 constexpr int64_t kMostOverlappingTaps = 9, kMostDisjointTaps = 16;
-// It pays up to a whole chain of additions if no source is read twice, and strips are two vectors.
-constexpr int64_t kMostUnsharedTaps = 32;
-constexpr int64_t kMostFusedBorders = 2;   // each can add a tap, going backward
-constexpr int64_t kMostIntegerWindow = 8;  // longer ones share their sums
+constexpr int64_t kMostFusedBorders = 2;  // each can add a tap, going backward
+constexpr int64_t kMostGatheredBytes = 3 * kMostOverlappingTaps;  // taps; integers are that cheap
+constexpr int64_t kMostIntegerWindow = 8;                         // longer ones share their sums
 constexpr int64_t kVectorsPerPad = 4;     // of a row of bytes, that repay a padded result in floats
 constexpr double kLeastCopiedGrowth = 8;  // from which a copy of the sources costs next to nothing
 constexpr double kLeastGrowth = 1.25;     // of a step that expands; padding adds less
 constexpr int64_t kBytesPerPart = 256 << 10;  // of an operand that is summed in parts
-constexpr int64_t kLeastPart = 32;  // sources for each sum, or finishing would take as long
-constexpr int64_t kMostParts = 64;
+constexpr int64_t kLeastPart = 32;   // sources for each sum, or finishing would take as long
+constexpr int64_t kMostParts = 64;   // since one thread adds them up
 constexpr int64_t kEnoughItems = 8;  // to keep threads busy without parts
 
 double growth(const Problem& problem, const Step& step) {
@@ -99,7 +98,9 @@ bool should_extend(const Plan& plan, const Step& step) {
     overlaps |= !axis.adaptive() && most_taps(axis, true) > 2;
     shares |= most_taps(axis, true) > 1;
   }
-  if (!shares && lanes >= 2 * plan.width) return taps <= kMostUnsharedTaps;
+  // It pays up to a whole chain of additions if no source is read twice, and strips are two
+  // vectors.
+  if (!shares && lanes >= 2 * plan.width) return taps <= kLongestChain;
   return taps <= (overlaps ? kMostOverlappingTaps : kMostDisjointTaps);
 }
 
@@ -128,7 +129,7 @@ bool suits_integers(const Plan& plan) {
   }
   const Axis& row = axes.end()[-2];
   const int64_t padding = std::max<int64_t>(row.windows + row.extent() - 1 - row.size, 2);
-  return taps <= 3 * kMostOverlappingTaps && overlap <= kMostOverlappingTaps &&
+  return taps <= kMostGatheredBytes && overlap <= kMostOverlappingTaps &&
          (channels >= bytes ||
           (row.stride == 1 && row.size * channels >= kVectorsPerPad * padding * bytes));
 }

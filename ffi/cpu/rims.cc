@@ -2,8 +2,7 @@
 
 namespace jaxpool::cpu {
 
-constexpr double kLeastInterior = 0.75;    // of a tile, that repays kernel calls of its own
-constexpr int64_t kMostPermutedTaps = 32;  // few lanes take lists up to here in one pass
+constexpr double kLeastInterior = 0.75;  // of a tile, that repays kernel calls of its own
 
 void plan_rims(const Plan& plan, std::vector<AxisMap> maps, const Step& step, const View& src,
                const View& dst, const InstructionSet& isa, Program& program) {
@@ -23,8 +22,9 @@ void plan_rims(const Plan& plan, std::vector<AxisMap> maps, const Step& step, co
     const View from = src.part(d, sources.begin - first_source, sources.size());
     plan_step(plan, maps, step, from, to, isa, program, pass);
   };
+  // Few lanes take lists of up to a chain in one pass.
   const bool lists = least > 1 && std::max({borders.axis.window, 2 * borders.low,
-                                            2 * borders.high}) <= kMostPermutedTaps;
+                                            2 * borders.high}) <= kLongestChain;
   // Only the end cells differ from those of zero padding.
   if (problem.backward && !lists && borders.axis.mode == Mode::kEdge) {
     Axis zeros = borders.axis;

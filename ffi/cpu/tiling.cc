@@ -15,7 +15,11 @@ constexpr int64_t kLeastLanes = 128;        // eight cache lines
 constexpr int64_t kMostAlignedStride = 16;  // whole strides beyond it would make tiles too large
 constexpr int64_t kLeastSharedOverlap = 9;  // windows per cell, from which kernels share their sums
 constexpr int64_t kRowsAtOnce = 4;          // of a few channels, which share their permutations
-constexpr int64_t kLongestSharedRow = 2048;
+constexpr int64_t kLongestSharedRow = 2048;    // elements; that many longer ones overflow a buffer
+constexpr int64_t kLongestPlannedHalo = 2048;  // whose divisors are cheap to plan for each tile
+constexpr int64_t kTilesPerLongHalo = 4;       // which bounds that planning
+// Results of a tile for each that its halo repeats. Short tiles can afford more.
+constexpr int64_t kResultsPerHalo = 3, kResultsPerShortHalo = 4;
 
 class Tiler {
  public:
@@ -89,13 +93,14 @@ class Tiler {
                                              : ceil_div(shared, axis.stride);
     const size_t s = step_of(d);
     // Going backward, the divisors of a border tile's whole halo are planned too.
-    if (s == 0 && problem_.backward && !has_uniform_divisor(axis) && halo > kLongestSharedRow)
-      return halo / 4;
+    if (s == 0 && problem_.backward && !has_uniform_divisor(axis) && halo > kLongestPlannedHalo)
+      return halo / kTilesPerLongHalo;
     if (s > 0 && axis.mode == Mode::kWrap) return results(d);  // each end reads the other
     if (s == 0) return !axis.adaptive() && most_taps(axis, true) >= kLeastSharedOverlap ? halo : 1;
     // Each tile within one window also repeats the steps that shrank that window's source.
     const int64_t window = volume(s) < volume(0) ? results(d) / problem_.sources(axis) : 1;
-    return std::max({window, std::min(4 * halo, kLeastLanes / 2), 3 * halo});
+    return std::max(
+        {window, std::min(kResultsPerShortHalo * halo, kLeastLanes / 2), kResultsPerHalo * halo});
   }
 
   // Tiles are whole vectors, whole strides and whole sets of rows, so that most are alike.

@@ -109,8 +109,8 @@ int main(int argc, char** argv) {
   for (const cpu::InstructionSet* isa : isas) {
     const std::string prefix = std::string(isa->name) + " ";
     for (const char* kernel :
-         {"cascade", "fold", "gather", "halve", "halve bytes", "integer strips", "lines", "permute",
-          "prefix", "roll", "scan", "weigh", "weighted scan"})
+         {"cascade", "fold", "gather", "halve", "halve bytes", "integer strips", "lines",
+          "narrow gather", "permute", "prefix", "roll", "scan", "weigh", "weighted scan"})
       reached[prefix + kernel];
     if (isa->vector_bytes >= 32) reached[prefix + "pack"];
     if (isa->vector_bytes >= 64) reached[prefix + "slide"];

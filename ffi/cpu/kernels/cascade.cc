@@ -7,9 +7,9 @@ namespace jaxpool::cpu::JAXPOOL_ISA {
 
 namespace {
 
-constexpr int64_t kMostDirectTaps = 8;  // beyond them, another level saves more than it costs
-constexpr int64_t kMostRadix = 6;
-constexpr int64_t kLeastScannedLines = 12;                    // that repay a scan
+constexpr int64_t kMostDirectTaps = 8;      // beyond them, another level saves more than it costs
+constexpr int64_t kMostRadix = 6;           // of a level, which then is a short gather
+constexpr int64_t kLeastScannedLines = 12;  // that repay a scan
 constexpr int64_t kLineVectors = 128 / JAXPOOL_VECTOR_BYTES;  // two cache lines
 constexpr int64_t kLevelBytes = 8 << 10;  // of the rows that go through the levels together
 
@@ -84,7 +84,7 @@ class Cascade {
     const Windows& w = block_.along;
     const int64_t cells = starts_ + (grid_.window - 1) * grid_.dilation;
     const int64_t spread = grid_.backward ? grid_.stride : 1;
-    const int64_t first = grid_.backward ? grid_.origin : -grid_.origin;
+    const int64_t first = -origin_of(grid_);
     const bool is_scanned =
         !can_slide(grid_.window, grid_.dilation * lanes_, width_of(block_)) &&
         grid_.window >= kLeastScannedLines * radix_to_lines(grid_.dilation * lanes_);

@@ -8,6 +8,7 @@ namespace {
 
 constexpr int kChains = 4;                          // that hide the latency of an addition
 constexpr int64_t kLongestSum = 2 * kLongestChain;  // in vectors
+constexpr int64_t kLeastChainVectors = 4;           // that repay a chain's fold
 
 // In elements. Whole vectors are loaded up to `tail`, and `picks` takes the rest from there.
 struct Window {
@@ -60,7 +61,7 @@ struct Folder {
       const Picks rest = lanes_from<S>((pitch - (length - W) % pitch) % pitch);
       sum(src, src + length - W, rest | (rest >= kWords), length, pitch, ahead, sums, weigh);
     };
-    while (count >= 4 * kChains * pitch) {
+    while (count >= kLeastChainVectors * kChains * pitch) {
       const int64_t each = min(count / (kChains * pitch) - 1, kLongestSum) * pitch;
       V sums[kChains] = {};
       sum_from(each, f.src_ahead ? kChains * each * sizeof(Src) : 0, sums);
@@ -96,8 +97,9 @@ struct Folder {
   static void by_quads(const void* arguments, Buffers buffers) {
     const Fold f = *static_cast<const Fold*>(arguments);
     const int64_t next_planes = Q * f.planes.src_pitch * sizeof(Src);
-    const int64_t ahead =
-        next_planes < 8 * f.src_ahead ? max(next_planes, f.src_ahead) : f.src_ahead;
+    const int64_t ahead = next_planes < kFurthestAhead / kBytesAhead * f.src_ahead
+                              ? max(next_planes, f.src_ahead)
+                              : f.src_ahead;
     for (int64_t next = 0; next < f.planes.count; next += Q) {
       const int64_t plane = min(next, f.planes.count - Q);
       const Src* src = f.src_of<Src>(buffers, plane);

@@ -4,18 +4,24 @@
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
 
+Planner plan_cascade, plan_fold, plan_halve, plan_lines, plan_roll, plan_scan, plan_slide;
+void plan_weigh(const Weighing&, Program&);
+
 namespace {
 
 // Costs are counted in unaligned loads for each result.
 constexpr double kImpossible = 1e300;
 constexpr double kQuadFoldCost = 3, kLoneFoldCost = 16;  // of a window, beyond its loads
-constexpr double kCascadeCost = 12;                      // of each vector of sources
+constexpr double kFoldedLaneCost = 4;  // of each lane of a lone window, which is finished by itself
+constexpr double kCascadeCost = 12;    // of each vector of sources
 
 constexpr int64_t kStreamLanes = 256;  // from here on, each tap is a stream from memory
 constexpr int64_t kMostStreams = 16;   // that the hardware follows
 constexpr int64_t kMostOverlap = 7;    // windows on a source; beyond it, sharing their sums pays
 constexpr int64_t kMostRolledFloats = 128;  // lanes; more need several passes over a row in memory
-constexpr int64_t kLeastSlidTaps = 5;
+constexpr int64_t kLeastSlidTaps = 5;       // fewer take no more loads one by one
+constexpr int64_t kQuadPlanes = 4, kLeastQuadPeriods = 8;  // either keeps a quad of folds busy
+constexpr double kLeastScannedVectors = 2;  // of lanes, which a scan covers with little waste
 
 struct Shape : Block {
   int64_t width, taps = 0;  // the most sources of a result
@@ -34,15 +40,17 @@ struct Shape : Block {
     const double vectors = static_cast<double>(lanes) / width;  // of a source
     permute_cost = taps > kLongestChain ? kImpossible : Permuting(block).cost();
 
-    const bool by_quads = lanes == 1 && (planes.count >= 4 || w.results >= 8 * w.period);
-    fold_cost = (by_quads ? kQuadFoldCost : kLoneFoldCost + 4 * lanes) + mean_taps * vectors;
+    const bool by_quads =
+        lanes == 1 && (planes.count >= kQuadPlanes || w.results >= kLeastQuadPeriods * w.period);
+    fold_cost =
+        (by_quads ? kQuadFoldCost : kLoneFoldCost + kFoldedLaneCost * lanes) + mean_taps * vectors;
     if (lanes >= width || (w.weights && w.results > 1) || w.map || w.step * w.src_pitch != lanes)
       fold_cost = kImpossible;
 
     const int64_t picked = w.grid.stride > 1 ? w.sources : 0;
     const int64_t cells = starts_of(w) + w.grid.window * w.grid.dilation;
     cascade_cost = (kCascadeCost * cells + picked) * vectors / w.results;
-    if (!w.grid.window || !is_flat || vectors >= 2 || taps <= kMostOverlap + 1)
+    if (!w.grid.window || !is_flat || vectors >= kLeastScannedVectors || taps <= kMostOverlap + 1)
       cascade_cost = kImpossible;
   }
 };

@@ -8,8 +8,6 @@
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
 
-constexpr int64_t kLongestChain = 32;  // of float32 additions, which bounds the rounding error
-
 // The hardware's prefetcher stops at each page. This is far enough to hide the latency of memory,
 // and near enough for the nearest cache. Steps that take turns each need twice the lead.
 constexpr int64_t kBytesAhead = 4096;
@@ -31,10 +29,8 @@ constexpr bool kIsFallback = false;
 #endif
 
 using Planner = void(const Block&, Program&);
-Planner plan_block;  // in kernels.cc: hands a block to the kernel that suits it
-Planner plan_cascade, plan_fold, plan_gather, plan_halve, plan_lines, plan_permute, plan_roll,
-    plan_scan, plan_slide;
-void plan_weigh(const Weighing&, Program&);
+Planner plan_block;                 // in kernels.cc: hands a block to the kernel that suits it
+Planner plan_gather, plan_permute;  // which other kernels build on
 bool can_halve(const Block&);
 bool has_short_lines(const Block&);
 // Plans `group` planes at a time, unless the taps that share a load lie too far apart.
@@ -53,6 +49,9 @@ inline int64_t width_of(const Block& block) {
 inline int64_t starts_of(const Windows& w) {
   return (w.results - 1) * (w.grid.backward ? 1 : w.grid.stride) + 1;
 }
+
+// How far a result's first tap lies from it, at stride 1.
+inline int64_t origin_of(const Grid& grid) { return grid.backward ? -grid.origin : grid.origin; }
 
 // slide.cc shifts by up to a vector, which only the widest ones do in one instruction.
 constexpr int kLeastSlidBytes = 64;

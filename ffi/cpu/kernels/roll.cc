@@ -69,8 +69,7 @@ void plan_roll(const Block& block, Program& program) {
   for (const Span* span = outer.spans; span < outer.spans + outer.results; ++span) {
     assert(span->count <= kTaps);
     rows.add({span->first * outer.src_pitch, span->count, {}, block.scaling.all * span->factor});
-    for (int64_t t = 0; t < span->count; ++t)
-      rows.back().weights[t] = outer.weights ? outer.weights[span->first + t * outer.step] : 1;
+    for (int64_t t = 0; t < span->count; ++t) rows.back().weights[t] = weight_of(outer, *span, t);
   }
   List<double> factors(program);
   for (int64_t i = 0; i < w.results; ++i) factors.add(w.spans[i].factor);
@@ -82,7 +81,7 @@ void plan_roll(const Block& block, Program& program) {
                  w.dst_pitch,
                  w.sources,
                  w.results,
-                 w.grid.backward ? -w.grid.origin : w.grid.origin,
+                 origin_of(w.grid),
                  keep_numbers(w.weights, w.sources, block, program),
                  keep_numbers(factors.begin(), w.results, block, program)};
   if (arguments.src_ahead)

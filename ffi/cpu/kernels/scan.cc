@@ -30,7 +30,8 @@ struct Scan : Frame {
   int64_t src_pitch, step, weight_pitch, dst_pitch, chain;
   int64_t plane_weights;  // as in the block
   int64_t down_ahead;
-  Place lower;  // a strip for each window of a group
+  int64_t strip_bytes;  // the most
+  Place lower;          // a strip for each window of a group
 };
 
 // The part of a sum that is too long for float32.
@@ -82,6 +83,7 @@ void scan(const void* arguments, Buffers buffers) {
   using S = typename St::S;
   Scan s = *static_cast<const Scan*>(arguments);
   const int64_t last = St::last_of(s.lanes);
+  assert(int64_t{sizeof(St)} <= s.strip_bytes);
   St* const lower = at<St>(buffers, s.lower);
   Total<St> total;
   for (int64_t plane = 0; plane < s.planes.count; ++plane) {
@@ -133,7 +135,8 @@ void plan_scan(const Block& block, Program& program) {
       most = max(most, count);
     }
   }
-  const int64_t vectors = min(2 * ceil_div(block.lanes, width_of(block)), kMostVectors);
+  const int64_t strip_bytes =
+      min(2 * ceil_div(block.lanes, width_of(block)), kMostVectors) * JAXPOOL_VECTOR_BYTES;
   Scan s{{block, program},
          groups.keep(),
          results.keep(),
@@ -146,7 +149,8 @@ void plan_scan(const Block& block, Program& program) {
          block.chain,
          block.plane_weights,
          0,
-         program.reserve(block.spare, most * vectors * JAXPOOL_VECTOR_BYTES)};
+         strip_bytes,
+         program.reserve(block.spare, most * strip_bytes)};
   // The same strip of the next group, or of a later source if the cache would not hold a group. If
   // windows share nothing, a later strip of this one.
   if (most > 1 && most * block.lanes * size_of(block.src_type) > kMostGroupBytes) {

@@ -99,7 +99,7 @@ void plan_slid_row(const Block& row, const Grid& grid, int64_t sources, const do
 
 void plan_slide(const Block& block, Program& program) {
   const Windows& w = block.along;
-  const int64_t lanes = block.lanes, origin = w.grid.backward ? -w.grid.origin : w.grid.origin;
+  const int64_t lanes = block.lanes, origin = origin_of(w.grid);
   assert(w.grid.stride == 1 && w.src_pitch == lanes && w.dst_pitch == lanes);
   const Grid grid{false, w.grid.window, 1, w.grid.dilation * lanes, origin * lanes};
   plan_slid_row(as_one_row(block, program), grid, w.sources * lanes,

@@ -67,6 +67,7 @@ void weigh(const void* arguments, Buffers buffers) {
 }  // namespace
 
 void plan_weigh(const Weighing& w, Program& program) {
+  assert(!is_byte(w.src_type) && !is_byte(w.dst_type) && w.row_count > 0);
   program.note("weigh");
   const int64_t width = JAXPOOL_VECTOR_BYTES / size_of(sum_type(w.src_type));
   const int64_t length = w.cells * w.lanes, words = kWords / width;
