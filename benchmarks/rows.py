@@ -3,6 +3,7 @@
 import concurrent.futures
 import dataclasses
 import functools
+import math
 import statistics
 import sys
 from collections.abc import Callable, Iterable, Sequence
@@ -87,10 +88,23 @@ def contenders(
     return timing.correct_only(found, reference.run().astype("float32"), row.dtype)
 
 
+def _elements_read(row: Row) -> int:
+    """Going forward, cells that lie between or after the windows need no reading."""
+    if row.backward or row.adaptive:
+        return math.prod(row.operand_shape)
+    cells = [
+        len({i * s - p + tap for i in range(m) for tap in range(k)}.intersection(range(n)))
+        for n, m, k, s, p in zip(
+            row.size, row.pooled_size, row.window, row.strides, row.pads, strict=True
+        )
+    ]
+    return row.batch * row.channels * max(math.prod(cells), 1)
+
+
 def measure(row: Row) -> Result:
     operand = random_operand(row)
     found = contenders(row, operand, lowering(row, operand))
-    floors = floor.finalists(operand, row.result_shape)
+    floors = floor.finalists(operand.ravel()[: _elements_read(row)], row.result_shape)
     seconds = timing.race(found | floors, peers=found.keys() - {"jaxpool"})
     lowest = min(seconds.pop(name) for name in floors)
     return Result(row, seconds | {"floor": lowest})

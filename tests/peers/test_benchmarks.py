@@ -180,3 +180,9 @@ def test_one_dtype_does_not_replace_the_summary_of_both(page):
     save_every_section(page.parent)
     assert publish.publish(page.parent, page, ["float32"]) == ["float32"]
     assert not page.with_name("speedup.png").exists()
+
+
+@pytest.mark.parametrize("window, stride, pad, cells", [(8, 8, 0, 8), (2, 4, 1, 5), (3, 2, 1, 10)])
+def test_the_floor_reads_only_cells_that_lie_in_windows(window, stride, pad, cells):
+    row = workloads.Row("", 2, (10,), 3, (window,), (stride,), (pad,))
+    assert rows._elements_read(row) == 2 * cells * 3
