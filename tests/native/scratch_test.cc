@@ -9,7 +9,7 @@
 #include <new>
 
 #include "cpu/isa.h"
-#include "cpu/worker.h"
+#include "cpu/job.h"
 
 using namespace jaxpool;
 
@@ -48,6 +48,19 @@ int64_t bytes_for(const Case& c, int64_t batch, bool backward) {
   return allocated;
 }
 
+// A few large means also keep the sums of their parts, which a whole job allocates.
+int64_t bytes_in_parts(int64_t cells) {
+  const Call call{DType::kF32, false, {2, cells, 64}, {2, 1, 64}, {1}, {0}, {1}, {1},
+                  {0},         {0},   false,          0};
+  const auto schedules = std::make_shared<cpu::Schedules>();
+  for (const cpu::Plan& plan : cpu::make_plans(make_problem(call), cpu::instruction_set()))
+    schedules->emplace_back(plan, cpu::instruction_set());
+  std::vector<float> operand(2 * cells * 64), result(2 * 64);
+  allocated = 0;
+  cpu::Job(schedules, operand.data(), result.data(), 1, [](std::exception_ptr) {}).work(0);
+  return schedules->size() > 1 ? allocated : 0;
+}
+
 }  // namespace
 
 void* operator new(size_t bytes) { return allocated += bytes, std::malloc(bytes); }
@@ -79,6 +92,11 @@ int main() {
       failed += few == 0 || many > few + few / 10 || many > c.most_bytes;  // tiles are evened out
     }
   }
-  std::printf("%d passed, %d failed\n", static_cast<int>(2 * std::size(cases)) - failed, failed);
+  const int64_t few = bytes_in_parts(1 << 16), many = bytes_in_parts(1 << 18);
+  std::printf("in parts: %lld bytes, and %lld for four times the cells\n",
+              static_cast<long long>(few), static_cast<long long>(many));
+  failed += few == 0 || many > few || many > kCache;
+  std::printf("%d passed, %d failed\n", static_cast<int>(2 * std::size(cases)) + 1 - failed,
+              failed);
   return failed > 0;
 }
