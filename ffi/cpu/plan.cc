@@ -12,8 +12,8 @@ namespace {
 // taps. That pays up to these products, for windows that overlap and for those that do not.
 constexpr int64_t kMostOverlappingTaps = 9, kMostDisjointTaps = 16;
 constexpr int64_t kMostFusedBorders = 2;  // each can add a tap, going backward
-constexpr int64_t kMostGatheredBytes = 3 * kMostOverlappingTaps;  // taps; integers are that cheap
-constexpr int64_t kMostIntegerWindow = 8;                         // longer ones share their sums
+constexpr int64_t kMostFusedIntegerTaps = 3 * kMostOverlappingTaps;  // as they are cheap
+constexpr int64_t kMostIntegerWindow = 8;                            // longer ones share their sums
 constexpr int64_t kVectorsPerPad = 4;     // of a row of bytes, that repay a padded result in floats
 constexpr double kLeastCopiedGrowth = 8;  // from which a copy of the sources costs next to nothing
 constexpr double kLeastGrowth = 1.25;     // of a step that expands; padding adds less
@@ -98,8 +98,7 @@ bool should_extend(const Plan& plan, const Step& step) {
     overlaps |= !axis.adaptive() && most_taps(axis, true) > 2;
     shares |= most_taps(axis, true) > 1;
   }
-  // It pays up to a whole chain of additions if no source is read twice, and strips are two
-  // vectors.
+  // Fusing pays up to a whole chain if no source is read twice, and strips are two vectors.
   if (!shares && lanes >= 2 * plan.width) return taps <= kLongestChain;
   return taps <= (overlaps ? kMostOverlappingTaps : kMostDisjointTaps);
 }
@@ -129,7 +128,7 @@ bool suits_integers(const Plan& plan) {
   }
   const Axis& row = axes.end()[-2];
   const int64_t padding = std::max<int64_t>(row.windows + row.extent() - 1 - row.size, 2);
-  return taps <= kMostGatheredBytes && overlap <= kMostOverlappingTaps &&
+  return taps <= kMostFusedIntegerTaps && overlap <= kMostOverlappingTaps &&
          (channels >= bytes ||
           (row.stride == 1 && row.size * channels >= kVectorsPerPad * padding * bytes));
 }

@@ -15,7 +15,7 @@ constexpr int64_t kLeastLanes = 128;        // eight cache lines
 constexpr int64_t kMostAlignedStride = 16;  // whole strides beyond it would make tiles too large
 constexpr int64_t kLeastSharedOverlap = 9;  // windows per cell, from which kernels share their sums
 constexpr int64_t kRowsAtOnce = 4;          // of a few channels, which share their permutations
-constexpr int64_t kLongestSharedRow = 2048;    // elements; that many longer ones overflow a buffer
+constexpr int64_t kLongestSharedRow = 2048;    // elements; sets of longer rows crowd the cache
 constexpr int64_t kLongestPlannedHalo = 2048;  // whose divisors are cheap to plan for each tile
 constexpr int64_t kTilesPerLongHalo = 4;       // which bounds that planning
 // Results of a tile for each that its halo repeats. Short tiles can afford more.

@@ -91,7 +91,7 @@ Run with_byte_strip(const Block& block, int64_t taps, Program& program, Choose c
   program.note("integer strips");
   const auto sized = [&](auto src) -> Run {
     const int64_t vectors = ceil_div(block.lanes, JAXPOOL_VECTOR_BYTES);
-    // Strips of three are faster, unless the last would mostly repeat the one before it.
+    // Strips of three do not fit fewer vectors, and would cover four with six.
     return vectors == 3 || vectors > 4 ? choose(ByteStrip<decltype(src), 3>{})
                                        : choose(ByteStrip<decltype(src), 1>{});
   };

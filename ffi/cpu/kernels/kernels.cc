@@ -19,7 +19,7 @@ constexpr int64_t kStreamLanes = 256;  // from here on, each tap is a stream fro
 constexpr int64_t kMostStreams = 16;   // that the hardware follows
 constexpr int64_t kMostOverlap = 7;    // windows on a source; beyond it, sharing their sums pays
 constexpr int64_t kMostRolledFloats = 128;  // lanes; more need several passes over a row in memory
-constexpr int64_t kLeastSlidTaps = 5;       // fewer take no more loads one by one
+constexpr int64_t kLeastSlidTaps = 5;       // fewer are loaded one by one, which needs no shifts
 constexpr int64_t kQuadPlanes = 4, kLeastQuadPeriods = 8;  // either keeps a quad of folds busy
 constexpr double kLeastScannedVectors = 2;  // of lanes, which a scan covers with little waste
 
