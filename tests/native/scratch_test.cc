@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <new>
 
+#include "cpu/cache.h"
 #include "cpu/isa.h"
 #include "cpu/job.h"
 
@@ -52,9 +53,7 @@ int64_t bytes_for(const Case& c, int64_t batch, bool backward) {
 int64_t bytes_in_parts(int64_t cells) {
   const Call call{DType::kF32, false, {2, cells, 64}, {2, 1, 64}, {1}, {0}, {1}, {1},
                   {0},         {0},   false,          0};
-  const auto schedules = std::make_shared<cpu::Schedules>();
-  for (const cpu::Plan& plan : cpu::make_plans(make_problem(call), cpu::instruction_set()))
-    schedules->emplace_back(plan, cpu::instruction_set());
+  const auto schedules = cpu::schedules_for(make_problem(call));
   std::vector<float> operand(2 * cells * 64), result(2 * 64);
   allocated = 0;
   cpu::Job(schedules, operand.data(), result.data(), 1, [](std::exception_ptr) {}).work(0);
