@@ -112,6 +112,7 @@ def _batch(
 
 
 def _fits_custom_call(ctx: Any, pooling: Pooling) -> bool:
+    """XLA cannot partition it, and exported programs never hold it."""
     x, w, totals, _ = ctx.avals_in
     return (
         _sharding.is_never_partitioned(ctx)
