@@ -5,7 +5,8 @@ option(JAXPOOL_CUDA "Build the CUDA kernels, which needs nvcc" OFF)
 
 include(ffi/kernels.cmake)
 
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
+# The package needs Python 3.14, but scripts/gpu_check.sh also builds on 3.12.
+find_package(Python 3.12 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 find_package(nanobind CONFIG REQUIRED)
 execute_process(
   COMMAND "${Python_EXECUTABLE}" -c "import jaxlib; print(jaxlib.__path__[0], end='')"

@@ -8,7 +8,7 @@ SANITIZE := -O1 -fno-inline -g1 -fsanitize=address,undefined -fno-sanitize-recov
 RACES := -O1 -fno-inline -g1 -fsanitize=thread
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test test-slow test-sanitized test-aarch64 test-cuda-host test-packages
+.PHONY: demo test test-peers test-slow test-sanitized test-aarch64 test-cuda-host test-packages
 .PHONY: test-threads test-meshes test-vulkan test-gpu-traffic bench-cliffs bench-publish
 .PHONY: test-cuda gpu-estimate wheel bench bench-random notebooks lint format gpu-check clean
 .PRECIOUS: $(VENV)/.with-%
@@ -16,11 +16,14 @@ export PATH := $(BIN):$(PATH)
 demo: $(VENV)/.with-demo
 	$(BIN)/python examples/demo.py
 
-test: $(VENV)/.with-test $(VENV)/.with-peers $(VENV)/.with-demo
+test: $(VENV)/.with-test
 	$(BIN)/pytest -q -n auto --maxprocesses 8
 
+test-peers: $(VENV)/.with-test $(VENV)/.with-peers $(VENV)/.with-demo
+	$(BIN)/pytest -q -n auto --maxprocesses 8 tests/peers
+
 test-slow: $(VENV)/.with-test
-	$(BIN)/pytest -q -m slow --ignore tests/peers
+	$(BIN)/pytest -q -m slow
 
 test-meshes: $(VENV)/.with-test
 	SHARDED_CASES=$(or $(CASES),300) $(BIN)/pytest -q -n auto --maxprocesses 8 \
@@ -117,7 +120,6 @@ clean:
 
 $(VENV)/.tools:
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install -q 'pip>=25.1'
 	$(BIN)/pip install -q --group build
 	touch $@
 

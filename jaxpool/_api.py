@@ -282,7 +282,7 @@ def _broadcasts(shape: tuple[Size, ...], full: tuple[Size, ...]) -> bool:
 
 
 # Each public function ends in one jitted call, so that it is one dispatch when called eagerly.
-@functools.partial(jax.jit, static_argnums=(1, 2), inline=True)
+@functools.partial(jax.jit, static_argnums=(1, 2), inline=jax.Inline.JAX_EARLY)
 def _pool(x: jax.Array, pooling: Pooling, implementation: Implementation) -> jax.Array:
     dtype = result_dtype(x.dtype)
     if jnp.iscomplexobj(x):

@@ -126,7 +126,7 @@ class Lowering:
             return functools.partial(_transposed, f, result.shape) if self.backward else f
 
         if _sharding.is_sharded(operand) or _sharding.is_sharded(result):
-            if not is_static(*operand.shape, *result.shape):
+            if _sharding.splits_symbolic_axis(pooling, operand, result):
                 whole = directed(functools.partial(pool, simpler=pooling))
                 return functools.partial(_sharding.partitioned_by_xla, whole, result=result)
             avals = (result, operand) if self.backward else (operand, result)

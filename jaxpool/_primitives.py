@@ -65,7 +65,7 @@ def _batch(
 
 
 def _on_partial_sums(primitive: Primitive, x: Any, *, pooling: Pooling, **params: Any) -> Any:
-    """Newer JAX holds an unreduced array as its partial sums, stacked along leading axes."""
+    """JAX holds an unreduced array as its partial sums, stacked along leading axes."""
     aval = jax.typeof(x)
     result = abstract_eval(primitive is backward_p, aval, pooling=pooling, **params)
     (stacked,) = aval.lower_val(x)

@@ -71,8 +71,17 @@ def sharded_like(x: jax.Array, other: jax.Array) -> jax.Array:
         return jax.sharding.reshard(x, jax.P(*splits))
 
 
+def splits_symbolic_axis(pooling: Pooling, *avals: Any) -> bool:
+    """Whether a pooled axis is both sharded and symbolic, in any of `avals`."""
+    return any(
+        split and not axis.is_static
+        for aval in avals
+        for split, axis in zip(splits_of(aval, pooling.positions), pooling.axes, strict=True)
+    )
+
+
 def partitioned_by_xla(f: Callable[[jax.Array], jax.Array], x: jax.Array, result: Any) -> jax.Array:
-    """`f(x)` as on an auto mesh. JAX 0.10 crashes on a shard_map with symbolic sizes."""
+    """`f(x)` as on an auto mesh. Slabs and their halos cannot have symbolic sizes."""
     mesh = result.sharding.mesh
     with jax.sharding.use_abstract_mesh(mesh):
         return jax.sharding.auto_axes(f, axes=mesh.explicit_axes, out_sharding=result.sharding)(x)

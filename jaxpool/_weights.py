@@ -22,7 +22,7 @@ def _alike(x: jax.Array, other: jax.Array) -> tuple[jax.Array, jax.Array]:
     return x, _sharding.sharded_like(other, x)
 
 
-@functools.partial(jax.jit, static_argnums=(3, 4, 5, 6), inline=True)
+@functools.partial(jax.jit, static_argnums=(3, 4, 5, 6), inline=jax.Inline.JAX_EARLY)
 def weighted_means(
     x: jax.Array,
     weights: jax.Array,

@@ -4,6 +4,7 @@
 #   scripts/gpu_check.sh FOLDER            everything, within 9 minutes
 #   scripts/gpu_check.sh FOLDER TEXT...    rebuilds, and times the rows whose label holds each TEXT
 #
+# It also works with Python 3.12 and JAX 0.11.2, since machines with a GPU often lag behind.
 # REHEARSE=1 runs it with no GPU: on the CPU and in emulation, small, and with no time limits.
 set -uo pipefail
 mkdir -p "${1:?name a folder for the logs and results}" && out=$(cd "$1" && pwd) || exit
@@ -22,7 +23,7 @@ else
   architectures=native limited=1 overrun='Invalid __global__ write'
   memcheck=(compute-sanitizer --error-exitcode 1) racecheck=("${memcheck[@]}" --tool racecheck)
   native=(-DCUDA_DEVICE=ON -DCMAKE_CXX_FLAGS=-O2) cases=(3000 -600 -150)
-  tests=(-n auto --maxprocesses 8 --maxschedchunk 1 -m 'not slow and not cpu and not vulkan' --ignore tests/peers)
+  tests=(-n auto --maxprocesses 8 --maxschedchunk 1 -m 'not slow and not cpu and not vulkan')
   benchmark=()
 fi
 
@@ -66,7 +67,7 @@ check_kernels() {
 (($#)) || check_kernels &
 
 if step build build 300 "${python[@]}" -m pip install -q --no-build-isolation --no-deps --no-index --upgrade \
-  --target build/gpu/site -Cbuild-dir=build/gpu/cmake -Ccmake.define.JAXPOOL_CUDA=ON \
+  --ignore-requires-python --target build/gpu/site -Cbuild-dir=build/gpu/cmake -Ccmake.define.JAXPOOL_CUDA=ON \
   -Ccmake.define.JAXPOOL_AVX=OFF -Ccmake.define.CMAKE_CUDA_ARCHITECTURES=$architectures . &&
   step import build 60 "${python[@]}" -c 'import jaxpool._cuda'; then
   (($#)) || TEST_SECONDS=$((limited * 130)) step tests tests 170 "${python[@]}" -m pytest -q "${tests[@]}"

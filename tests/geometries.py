@@ -36,8 +36,6 @@ class Case:
         (equation,) = jax.make_jaxpr(self.function())(
             jax.ShapeDtypeStruct(self.shape, "float32")
         ).eqns
-        while "jaxpr" in equation.params:  # newer JAX keeps the jitted call
-            (equation,) = equation.params["jaxpr"].eqns
         return equation.params["pooling"]
 
     def function(self, implementation=None):

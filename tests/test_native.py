@@ -207,7 +207,7 @@ def test_import_starts_no_back_end_and_no_other_library(run_python):
 
 
 def test_binary_newer_than_jaxlib_is_refused(run_python):
-    # As text, 0.9.0 would sort after 0.10.2.
+    # As text, 0.9.0 would sort after 0.12.2.
     printed = run_python("""
         import jax, jaxlib.version
         jaxlib.__version__, jaxlib.version.__version_info__ = "0.9.0", (0, 9, 0)

@@ -30,7 +30,7 @@ def check_against_torch(name, x, *args, **kwargs):
 
 def test_every_sample_is_found():
     assert sorted(OPS) == sorted(jaxpool.torch.__all__)
-    assert (len(SAMPLES), len(ERRORS)) == (52, 21)
+    assert (len(SAMPLES), len(ERRORS)) == (53, 22)
 
 
 @pytest.mark.parametrize("name, sample", SAMPLES)
