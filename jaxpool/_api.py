@@ -12,7 +12,6 @@ from jaxpool import _primitives, _weights
 from jaxpool._arguments import (
     LIMIT,
     Arguments,
-    Array,
     Implementation,
     Ints,
     OptionalInts,
@@ -21,12 +20,13 @@ from jaxpool._arguments import (
     adaptive_pooling,
     fixed_pooling,
 )
+from jaxpool._arrays import ArrayLike, ArrayOrList
 from jaxpool._dtypes import NATIVE_DTYPES, result_dtype, sum_dtype, widen
 from jaxpool._geometry import Pooling, Size
 
 
 def avg_pool(
-    inputs: Array,
+    inputs: ArrayLike,
     window_shape: Ints,
     strides: Ints | None = None,
     padding: Padding = "VALID",
@@ -37,7 +37,7 @@ def avg_pool(
     ceil_mode: bool = False,
     divisor_override: float | None = None,
     pad_mode: PadModes = "constant",
-    implementation: Implementation = None,
+    implementation: str | None = None,
 ) -> jax.Array:
     """Averages `inputs` over sliding windows. The first five parameters are Flax's.
 
@@ -52,13 +52,20 @@ def avg_pool(
       dilation: the distance between a window's taps, for all axes or for each.
       ceil_mode: adds a last, partial window where cells would be left over.
       divisor_override: divides every window's sum by this number; 1 gives a sum pool.
-      pad_mode: what padded cells hold, by `jnp.pad`'s names, for all axes or for each.
-      implementation: "ffi" for the custom call, "xla" for plain XLA operations, or None for the
-        custom call wherever one is built.
+      pad_mode: what padded cells hold, for all axes or for each: "constant" (zeros), "edge",
+        "reflect", "symmetric" or "wrap". It does nothing without `padding`.
+      implementation: "ffi" for the custom call, "xla" for plain XLA operations, or None for
+        whichever makes the program faster.
 
     Returns:
       An array like `inputs`, with each pooled axis as long as its number of windows. Integers
       and booleans promote as in `jnp.mean`.
+
+    Examples:
+      >>> avg_pool(jnp.ones((8, 32, 32, 3)), (2, 2), strides=(2, 2)).shape
+      (8, 16, 16, 3)
+      >>> avg_pool(jnp.array([0, 3, 9]), 3, padding="SAME", axes=0, pad_mode="edge").tolist()
+      [1.0, 4.0, 7.0]
     """
     check = Arguments(inputs)
     pooling = fixed_pooling(
@@ -73,15 +80,15 @@ def avg_pool(
         divisor_override=divisor_override,
         pad_mode=pad_mode,
     )
-    return _pool(inputs, pooling, check.implementation(implementation))
+    return _pool(check.inputs, pooling, check.implementation(implementation))
 
 
 def adaptive_avg_pool(
-    inputs: Array,
+    inputs: ArrayLike,
     output_shape: OptionalInts,
     *,
     axes: Ints | None = None,
-    implementation: Implementation = None,
+    implementation: str | None = None,
 ) -> jax.Array:
     """Averages `inputs` down, or up, to a given size.
 
@@ -95,31 +102,43 @@ def adaptive_avg_pool(
 
     Returns:
       An array like `inputs`, with `output_shape` on the pooled axes.
+
+    Examples:
+      >>> adaptive_avg_pool(jnp.ones((8, 30, 40, 3)), (7, 7)).shape
+      (8, 7, 7, 3)
+      >>> adaptive_avg_pool(jnp.array([1, 2, 3, 4, 5]), 2, axes=0).tolist()
+      [2.0, 4.0]
     """
     check = Arguments(inputs)
     pooling = adaptive_pooling(check, output_shape, axes)
-    return _pool(inputs, pooling, check.implementation(implementation))
+    return _pool(check.inputs, pooling, check.implementation(implementation))
 
 
 def area_resize(
-    inputs: Array,
+    inputs: ArrayLike,
     output_shape: OptionalInts,
     *,
     axes: Ints | None = None,
-    implementation: Implementation = None,
+    implementation: str | None = None,
 ) -> jax.Array:
     """Resizes `inputs`, weighting each cell by its overlap with the result's. That keeps the mean.
 
     Of n cells, result i of m is the mean over the real interval [i n / m, (i + 1) n / m). The
     arguments and the result's dtype are those of `adaptive_avg_pool`.
+
+    Examples:
+      >>> area_resize(jnp.ones((480, 640, 3), "uint8"), (224, 224)).shape
+      (224, 224, 3)
+      >>> area_resize(jnp.array([0, 3, 9]), 2, axes=0).tolist()
+      [1.0, 7.0]
     """
     check = Arguments(inputs)
     pooling = adaptive_pooling(check, output_shape, axes, by_area=True)
-    return _pool(inputs, pooling, check.implementation(implementation))
+    return _pool(check.inputs, pooling, check.implementation(implementation))
 
 
 def quantized_avg_pool(
-    inputs: Array,
+    inputs: ArrayLike,
     window_shape: Ints,
     strides: Ints | None = None,
     padding: Padding = "VALID",
@@ -129,8 +148,8 @@ def quantized_avg_pool(
     dilation: Ints = 1,
     ceil_mode: bool = False,
     zero_point: int = 0,
-    ties: Literal["even", "away"] = "even",
-    implementation: Implementation = None,
+    ties: str = "even",
+    implementation: str | None = None,
 ) -> jax.Array:
     """Averages int8 or uint8 `inputs`, and rounds exactly to the same dtype. It has no gradient.
 
@@ -140,6 +159,10 @@ def quantized_avg_pool(
     Args:
       zero_point: the number that stands for 0. Padded cells hold it.
       ties: where halves go: to "even", as in PyTorch and ONNX Runtime, or "away" from zero.
+
+    Examples:
+      >>> quantized_avg_pool(jnp.array([2, 3, 254, 255], "uint8"), 2, 2, axes=0).tolist()
+      [2, 254]
     """
     check = Arguments(inputs)
     rounding = check.rounding(zero_point, ties)
@@ -154,12 +177,12 @@ def quantized_avg_pool(
         count_include_pad=count_include_pad,
     )
     pooling = dataclasses.replace(pooling, rounding=rounding)
-    return _pool(inputs, pooling, check.implementation(implementation))
+    return _pool(check.inputs, pooling, check.implementation(implementation))
 
 
 def weighted_avg_pool(
-    inputs: Array,
-    weights: Array,
+    inputs: ArrayLike,
+    weights: ArrayOrList,
     window_shape: Ints,
     strides: Ints | None = None,
     padding: Padding = "VALID",
@@ -169,8 +192,8 @@ def weighted_avg_pool(
     ceil_mode: bool = False,
     pad_mode: PadModes = "constant",
     min_count: int = 1,
-    fill_value: jax.typing.ArrayLike = float("nan"),
-    implementation: Implementation = None,
+    fill_value: ArrayOrList = float("nan"),
+    implementation: str | None = None,
 ) -> jax.Array:
     """Gives sum(weights * inputs) / sum(weights) over each window, differentiably in both.
 
@@ -186,6 +209,10 @@ def weighted_avg_pool(
 
     Returns:
       An array of the shape and dtype that `avg_pool` would give.
+
+    Examples:
+      >>> weighted_avg_pool(jnp.array([1, 2, 3, 5]), [3, 1, 0, 2], 2, 2, axes=0).tolist()
+      [1.25, 5.0]
     """
     return _weighted_pool(
         inputs,
@@ -205,8 +232,8 @@ def weighted_avg_pool(
 
 
 def masked_avg_pool(
-    inputs: Array,
-    mask: Array,
+    inputs: ArrayLike,
+    mask: ArrayOrList,
     window_shape: Ints,
     strides: Ints | None = None,
     padding: Padding = "VALID",
@@ -216,8 +243,8 @@ def masked_avg_pool(
     ceil_mode: bool = False,
     pad_mode: PadModes = "constant",
     min_count: int = 1,
-    fill_value: jax.typing.ArrayLike = float("nan"),
-    implementation: Implementation = None,
+    fill_value: ArrayOrList = float("nan"),
+    implementation: str | None = None,
 ) -> jax.Array:
     """Averages the cells of each window whose mask is true.
 
@@ -232,6 +259,11 @@ def masked_avg_pool(
 
     Returns:
       An array of the shape and dtype that `avg_pool` would give.
+
+    Examples:
+      >>> x = jnp.array([1, jnp.nan, 3, 5, jnp.nan, jnp.nan])
+      >>> masked_avg_pool(x, ~jnp.isnan(x), 2, 2, axes=0).tolist()
+      [1.0, 4.0, nan]
     """
     return _weighted_pool(
         inputs,
@@ -251,12 +283,12 @@ def masked_avg_pool(
 
 
 def _weighted_pool(
-    inputs: Array,
+    inputs: ArrayLike,
     name: Literal["mask", "weights"],
-    weights: Array,
+    weights: ArrayOrList,
     min_count: int,
-    fill_value: jax.typing.ArrayLike,
-    implementation: Implementation,
+    fill_value: ArrayOrList,
+    implementation: str | None,
     **windows: Any,
 ) -> jax.Array:
     check = Arguments(inputs)
@@ -266,14 +298,19 @@ def _weighted_pool(
         check.refuse("min_count", min_count, "must stay below 2**31")
 
     dtype, is_mask = sum_dtype(check.dtype), name == "mask"
-    weights = check.array(name, weights, np.dtype(bool) if is_mask else np.finfo(dtype).dtype)
-    if not _broadcasts(weights.shape, check.shape):
-        check.refuse(f"{name}.shape", weights.shape, "does not broadcast to inputs")
-    fill = check.array("fill_value", fill_value, dtype)
+    w = check.array(name, weights, is_real=not is_mask)
+    if not _broadcasts(w.shape, check.shape):
+        check.refuse(f"{name}.shape", w.shape, "does not broadcast to inputs")
+    fill = check.array("fill_value", fill_value, is_real=dtype.kind != "c")
     if not _broadcasts(fill.shape, shape := sums.result_shape(check.shape, backward=False)):
         check.refuse("fill_value.shape", fill.shape, f"does not broadcast to the result's {shape}")
-    implementation = check.implementation(implementation)
-    return _weights.weighted_means(inputs, weights, fill, sums, is_mask, least, implementation)
+    # JAX would narrow the host's 64-bit numbers first, which can turn them into zeros.
+    if isinstance(w, np.ndarray):
+        w = w.astype(bool) if is_mask else _weights.narrowed(w, np.finfo(dtype).dtype)
+    if isinstance(fill, np.ndarray):
+        fill = fill.astype(dtype)
+    chosen = check.implementation(implementation)
+    return _weights.weighted_means(check.inputs, w, fill, sums, is_mask, least, chosen)
 
 
 def _broadcasts(shape: tuple[Size, ...], full: tuple[Size, ...]) -> bool:

@@ -2,15 +2,17 @@
 
 import dataclasses
 import functools
+import math
 import numbers
 from collections.abc import Sequence
 from typing import Any, Literal, NoReturn, get_args
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxpool import _arrays
+from jaxpool._arrays import Array, ArrayLike
 from jaxpool._dtypes import BYTE_DTYPES, sum_dtype
 from jaxpool._geometry import (
     AdaptiveAxis,
@@ -27,16 +29,26 @@ from jaxpool._geometry import (
     min_size,
 )
 
-Array = jax.Array | NDArray[Any]
-Int = int | np.integer[Any]
-Ints = Int | Sequence[Int] | NDArray[np.integer[Any]]
-OptionalInts = Ints | Sequence[Int | None]
-Padding = str | Ints | Sequence[Ints]
-PadModes = PadMode | Sequence[PadMode]
-Implementation = Literal["ffi", "xla"] | None
+# As `type` statements, these keep their names in `help`.
+type Int = int | np.integer[Any]
+type Ints = Int | Sequence[Int] | NDArray[np.integer[Any]] | jax.Array
+type OptionalInts = Ints | Sequence[Int | None]
+type Padding = str | Ints | Sequence[Ints]
+type PadModes = str | Sequence[str]
+type Implementation = Literal["ffi", "xla"] | None
 
 LIMIT = 2**31  # window extents, strides and padding stay below this
+_MOST_EXACT_TAPS = 2**16  # 8-bit numbers, whose sum float32 holds
 _PADDING_NAMES = ("VALID", "SAME", "SAME_LOWER", "CAUSAL")
+# What other libraries call the borders, and the `pad_mode` of each.
+_BORDER_NAMES = {mode: mode for mode in get_args(PadMode)} | {
+    "circular": "wrap",
+    "periodic": "wrap",
+    "replicate": "edge",
+    "nearest": "edge",
+    "mirror": "reflect",
+    "zeros": "constant",
+}
 
 
 def is_sequence(value: object) -> bool:
@@ -47,14 +59,25 @@ def is_sequence(value: object) -> bool:
     return isinstance(value, Sequence) and not isinstance(value, str | bytes)
 
 
+def entries_of(sequence: Any) -> list[Any]:
+    """Under `jit`, indexing even a closed-over array would give traced values."""
+    is_concrete = isinstance(sequence, jax.Array) and not isinstance(sequence, jax.core.Tracer)
+    return sequence.tolist() if is_concrete else list(sequence)
+
+
 class Arguments:
     """Checks the arguments of one call. Each error names an argument, its value and the shape."""
 
-    def __init__(self, inputs: Array) -> None:
-        if not isinstance(inputs, jax.Array | np.ndarray | np.generic):
-            raise TypeError(f"inputs must be a JAX or NumPy array, not {type(inputs).__name__}")
-        self.shape: tuple[Size, ...] = inputs.shape
-        self.dtype = inputs.dtype
+    def __init__(self, inputs: ArrayLike) -> None:
+        if not _arrays.is_array(inputs):
+            raise TypeError(f"inputs must be an array, not {type(inputs).__name__}")
+        array = _arrays.as_array("inputs", inputs)
+        self.shape: tuple[Size, ...] = array.shape
+        self.dtype = array.dtype  # as it was given
+        if not _arrays.holds_numbers(self.dtype):
+            self.refuse("inputs.dtype", self.dtype, "must hold numbers", TypeError)
+        self.inputs = _arrays.without_wrapping(array)
+        self._given = inputs
 
     def refuse(
         self, name: str, value: object, reason: str, error: type[Exception] = ValueError
@@ -89,7 +112,7 @@ class Arguments:
             return [value] * rank
         if len(value) != rank:
             self.refuse(name, value, f"has {len(value)} entries where the pooled axes need {rank}")
-        return list(value)
+        return entries_of(value)
 
     def integers(self, name: str, value: Any, rank: int, minimum: int = 1) -> list[int]:
         return [self.integer(name, value, v, minimum) for v in self.per_axis(name, value, rank)]
@@ -107,28 +130,22 @@ class Arguments:
         if not isinstance(value, str | None) or value not in choices:
             self.refuse(name, value, f"must be one of {', '.join(map(repr, choices))}")
 
-    def implementation(self, value: Implementation) -> Implementation:
+    def implementation(self, value: Any) -> Implementation:
         self.choice("implementation", value, (None, "ffi", "xla"))
         return value
 
-    def array(self, name: str, value: Any, dtype: np.dtype) -> Array:
-        """An argument that may be traced, as an array that can be cast to `dtype`."""
-        on_host = not any(
-            isinstance(leaf, jax.Array) or not is_static(leaf) for leaf in jax.tree.leaves(value)
-        )
-        array = (
-            np.asarray(value)
-            if on_host
-            else value
-            if isinstance(value, jax.Array)
-            else jnp.asarray(value)
-        )
-        if not (array.dtype == bool or jnp.issubdtype(array.dtype, jnp.number)):
+    def array(self, name: str, value: Any, *, is_real: bool) -> Array:
+        """An argument that may be traced, and is to be broadcast against the inputs."""
+        array = _arrays.as_array(name, value)
+        if not _arrays.holds_numbers(array.dtype):
             self.refuse(name, value, "must hold numbers", TypeError)
-        if array.dtype.kind == "c" and dtype.kind == "f":
+        if is_real and array.dtype.kind == "c":
             self.refuse(name, value, "is complex, where a real number belongs", TypeError)
-        # JAX would first narrow 64-bit numbers, which can turn them into zeros.
-        return array.astype(dtype) if on_host else array
+        own, whole = _arrays.labels_of(value), _arrays.labels_of(self._given)
+        if own and whole and own != whole[-len(own) :]:
+            reason = f"would be matched to {whole} by position: use its broadcast_like method"
+            self.refuse(f"{name}.dims", own, reason)
+        return array
 
     def divisor(self, value: object) -> float | None:
         if value is None:
@@ -158,7 +175,7 @@ class Arguments:
         """The pooled axes, in the caller's order. `sizes` is the argument `name`."""
         rank = len(self.shape)
         if axes is not None:
-            entries = axes if is_sequence(axes) else [axes]
+            entries = entries_of(axes) if is_sequence(axes) else [axes]
             signed = [self.integer("axes", axes, axis) for axis in entries]
             if not all(-rank <= axis < rank for axis in signed):
                 self.refuse("axes", axes, "names an axis that does not exist")
@@ -182,12 +199,15 @@ class Arguments:
     def pads(self, padding: Any, axes: Sequence[FixedAxis]) -> list[tuple[Size, Size]]:
         """The (low, high) padding of each of `axes`."""
         if isinstance(padding, str):
+            if mode := _BORDER_NAMES.get(padding.lower()):
+                reason = f"names a border, not its width: pass padding='SAME', pad_mode={mode!r}"
+                self.refuse("padding", padding, reason)
             if padding.upper() not in _PADDING_NAMES:
                 self.choice("padding", padding, _PADDING_NAMES)
             return [_named_padding(padding.upper(), axis) for axis in axes]
         pads = []
         for entry in self.per_axis("padding", padding, len(axes)):
-            pair = entry if is_sequence(entry) else (entry, entry)
+            pair = entries_of(entry) if is_sequence(entry) else (entry, entry)
             if len(pair) != 2:
                 self.refuse("padding", padding, "needs an integer or a (low, high) pair per axis")
             low, high = (self.size("padding", padding, side) for side in pair)
@@ -304,6 +324,15 @@ def fixed_pooling(
     return _in_array_order(positions, pooled, count_include_pad=count_include_pad, divisor=divisor)
 
 
+def _keeping_constants(axes: list[Axis]) -> list[Axis]:
+    """Has whole ratios go by area too, unless their plain means of 8-bit numbers are exact."""
+    whole = [a for a in axes if isinstance(a, FixedAxis) and a.is_static and a.window > 1]
+    taps = math.prod(axis.window for axis in whole)
+    if taps.bit_count() == 1 and taps <= _MOST_EXACT_TAPS:
+        return axes
+    return [AdaptiveAxis(a.size, a.windows, by_area=True) if a in whole else a for a in axes]
+
+
 def adaptive_pooling(
     check: Arguments, output_shape: OptionalInts, axes: Ints | None, *, by_area: bool = False
 ) -> Pooling:
@@ -326,4 +355,4 @@ def adaptive_pooling(
             pooled.append(AdaptiveAxis(size, windows, by_area and overlaps_vary))
         else:
             pooled.append(FixedAxis.tiled(windows, window))
-    return _in_array_order(positions, pooled)
+    return _in_array_order(positions, _keeping_constants(pooled) if by_area else pooled)

@@ -1,13 +1,17 @@
 """Pooling with the attribute names and defaults of ONNX opset 22.
 
 Arrays have the shape (batch, channels, *pooled). ONNX itself is not needed.
+
+>>> average_pool(jnp.ones((8, 3, 32, 32)), kernel_shape=[2, 2], strides=[2, 2]).shape
+(8, 3, 16, 16)
 """
 
 import jax
 import jax.numpy as jnp
 
 from jaxpool import _api
-from jaxpool._arguments import Arguments, Array, Ints
+from jaxpool._arguments import Arguments, Ints
+from jaxpool._arrays import ArrayLike
 from jaxpool._geometry import max_size, min_size
 
 __all__ = ["average_pool", "global_average_pool"]
@@ -15,10 +19,11 @@ __all__ = ["average_pool", "global_average_pool"]
 _AUTO_PADS = ("VALID", "SAME_UPPER", "SAME_LOWER")
 
 
-def _pooled_axes(check: Arguments, x: Array) -> tuple[int, ...]:
-    if x.ndim < 3:
-        check.refuse("x.ndim", x.ndim, "must be at least 3: batch, channels and a pooled axis")
-    return tuple(range(2, x.ndim))
+def _pooled_axes(check: Arguments) -> tuple[int, ...]:
+    ndim = len(check.shape)
+    if ndim < 3:
+        check.refuse("x.ndim", ndim, "must be at least 3: batch, channels and a pooled axis")
+    return tuple(range(2, ndim))
 
 
 def _same_padding(auto_pad: str, size: int, extent: int, stride: int) -> tuple[int, int]:
@@ -32,7 +37,7 @@ def _same_padding(auto_pad: str, size: int, extent: int, stride: int) -> tuple[i
 
 
 def average_pool(
-    x: Array,
+    x: ArrayLike,
     *,
     kernel_shape: Ints,
     auto_pad: str | bytes = "NOTSET",
@@ -52,7 +57,7 @@ def average_pool(
     and `ceil_mode` applies to "VALID" too.
     """
     check = Arguments(x)
-    axes = _pooled_axes(check, x)
+    axes = _pooled_axes(check)
     rank = len(axes)
     if isinstance(auto_pad, bytes):  # as a model's attributes hold it
         auto_pad = auto_pad.decode()
@@ -67,7 +72,7 @@ def average_pool(
     counts_padding = check.flag("count_include_pad", count_include_pad)
 
     padding, windows = [], []
-    for i, size in enumerate(x.shape[2:]):
+    for i, size in enumerate(check.shape[2:]):
         extent, stride = (kernel[i] - 1) * gaps[i] + 1, steps[i]
         low, high = sides[i], sides[rank + i]
         if auto_pad.startswith("SAME"):
@@ -79,12 +84,19 @@ def average_pool(
         windows.append((low + size + reach - extent) // stride + 1)
     if 0 in windows and all(jax.export.is_symbolic_dim(n) or n >= 0 for n in windows):
         # ONNX allows an axis with no window, and the core does not.
-        return jnp.broadcast_to(global_average_pool(x), (*x.shape[:2], *windows))
+        return jnp.broadcast_to(global_average_pool(x), (*check.shape[:2], *windows))
     return _api.avg_pool(
-        x, kernel, steps, padding, counts_padding, axes=axes, dilation=gaps, ceil_mode=ceil
+        check.inputs,
+        kernel,
+        steps,
+        padding,
+        counts_padding,
+        axes=axes,
+        dilation=gaps,
+        ceil_mode=ceil,
     )
 
 
-def global_average_pool(x: Array) -> jax.Array:
+def global_average_pool(x: ArrayLike) -> jax.Array:
     """ONNX's GlobalAveragePool, which leaves each pooled axis with size 1."""
-    return _api.adaptive_avg_pool(x, 1, axes=_pooled_axes(Arguments(x), x))
+    return _api.adaptive_avg_pool(x, 1, axes=_pooled_axes(Arguments(x)))

@@ -1,6 +1,9 @@
 """Pooling with the signatures, defaults and refusals of `torch.nn.functional`.
 
 Arrays are channels first, with or without a batch axis. PyTorch itself is not needed.
+
+>>> avg_pool2d(jnp.ones((8, 3, 32, 32)), kernel_size=2).shape
+(8, 3, 16, 16)
 """
 
 from collections.abc import Callable
@@ -10,7 +13,8 @@ import jax
 import jax.numpy as jnp
 
 from jaxpool import _api
-from jaxpool._arguments import Arguments, Array, Ints, OptionalInts, is_sequence
+from jaxpool._arguments import Arguments, Ints, OptionalInts, entries_of, is_sequence
+from jaxpool._arrays import ArrayLike
 from jaxpool._geometry import max_size
 
 __all__ = [
@@ -23,12 +27,13 @@ __all__ = [
 ]
 
 
-def _pooled_axes(check: Arguments, input: Array, rank: int) -> tuple[int, ...]:
-    if not jnp.issubdtype(input.dtype, jnp.inexact):
-        check.refuse("input.dtype", input.dtype, "must be a floating-point type", TypeError)
-    if input.ndim not in (rank + 1, rank + 2):
-        check.refuse("input.ndim", input.ndim, f"must be {rank + 1}, or {rank + 2} with a batch")
-    return tuple(range(input.ndim - rank, input.ndim))
+def _pooled_axes(check: Arguments, rank: int) -> tuple[int, ...]:
+    ndim = len(check.shape)
+    if not jnp.issubdtype(check.dtype, jnp.inexact):
+        check.refuse("input.dtype", check.dtype, "must be a floating-point type", TypeError)
+    if ndim not in (rank + 1, rank + 2):
+        check.refuse("input.ndim", ndim, f"must be {rank + 1}, or {rank + 2} with a batch")
+    return tuple(range(ndim - rank, ndim))
 
 
 def _exceeds(a: int, b: int) -> bool:
@@ -38,7 +43,7 @@ def _exceeds(a: int, b: int) -> bool:
 
 def _avg_pool(
     rank: int,
-    input: Array,
+    input: ArrayLike,
     kernel_size: Ints,
     stride: Ints | None,
     padding: Ints,
@@ -47,13 +52,13 @@ def _avg_pool(
     divisor_override: int | None = None,
 ) -> jax.Array:
     check = Arguments(input)
-    axes = _pooled_axes(check, input, rank)
-    if input.shape[axes[0] - 1] == 0:
-        check.refuse("input.shape", input.shape, "has no channels")
+    axes = _pooled_axes(check, rank)
+    if check.shape[axes[0] - 1] == 0:
+        check.refuse("input.shape", check.shape, "has no channels")
 
     def per_axis(name: str, value: Any, minimum: int) -> list[int]:
         lone = is_sequence(value) and len(value) == 1  # PyTorch repeats it
-        return check.integers(name, value[0] if lone else value, rank, minimum)
+        return check.integers(name, entries_of(value)[0] if lone else value, rank, minimum)
 
     window = per_axis("kernel_size", kernel_size, 1)
     unset = stride is None or (is_sequence(stride) and len(stride) == 0)  # type: ignore[arg-type]
@@ -61,12 +66,12 @@ def _avg_pool(
     pads = per_axis("padding", padding, 0)
     if any(_exceeds(pad, size // 2) for pad, size in zip(pads, window, strict=True)):
         check.refuse("padding", padding, f"must be at most half of {kernel_size=}")
-    if rank == 3 and any(map(_exceeds, window, input.shape[-3:])):
+    if rank == 3 and any(map(_exceeds, window, check.shape[-3:])):
         check.refuse("kernel_size", kernel_size, "exceeds the input, which 3-D pooling forbids")
     if divisor_override is not None:
         check.integer("divisor_override", divisor_override, divisor_override)
     return _api.avg_pool(
-        input,
+        check.inputs,
         window,
         strides,
         pads,
@@ -77,22 +82,24 @@ def _avg_pool(
     )
 
 
-def _adaptive_avg_pool(rank: int, input: Array, output_size: OptionalInts) -> jax.Array:
+def _adaptive_avg_pool(rank: int, input: ArrayLike, output_size: OptionalInts) -> jax.Array:
     check = Arguments(input)
-    axes = _pooled_axes(check, input, rank)
-    if input.ndim == 5 and input.shape[1] == 0:
-        check.refuse("input.shape", input.shape, "has no channels")
+    axes = _pooled_axes(check, rank)
+    if len(check.shape) == 5 and check.shape[1] == 0:
+        check.refuse("input.shape", check.shape, "has no channels")
     sizes = [
         None if size is None and rank > 1 else check.integer("output_size", output_size, size, 0)
         for size in check.per_axis("output_size", output_size, rank)
     ]
     # The core has no empty windows, so such an axis gets one window, which is then dropped.
-    pooled = _api.adaptive_avg_pool(input, [1 if size == 0 else size for size in sizes], axes=axes)
+    pooled = _api.adaptive_avg_pool(
+        check.inputs, [1 if size == 0 else size for size in sizes], axes=axes
+    )
     return pooled[(..., *map(slice, sizes))] if 0 in sizes else pooled
 
 
 def avg_pool1d(
-    input: Array,
+    input: ArrayLike,
     kernel_size: Ints,
     stride: Ints | None = None,
     padding: Ints = 0,
@@ -105,7 +112,7 @@ def avg_pool1d(
 
 def _make_avg_pool(rank: int, axes: str) -> Callable[..., jax.Array]:
     def pool(
-        input: Array,
+        input: ArrayLike,
         kernel_size: Ints,
         stride: Ints | None = None,
         padding: Ints = 0,
@@ -125,16 +132,16 @@ avg_pool2d = _make_avg_pool(2, "height, width")
 avg_pool3d = _make_avg_pool(3, "depth, height, width")
 
 
-def adaptive_avg_pool1d(input: Array, output_size: OptionalInts) -> jax.Array:
+def adaptive_avg_pool1d(input: ArrayLike, output_size: OptionalInts) -> jax.Array:
     """Pools ([batch,] channels, length) to `output_size`."""
     return _adaptive_avg_pool(1, input, output_size)
 
 
-def adaptive_avg_pool2d(input: Array, output_size: OptionalInts) -> jax.Array:
+def adaptive_avg_pool2d(input: ArrayLike, output_size: OptionalInts) -> jax.Array:
     """Pools ([batch,] channels, height, width) to `output_size`, in which None keeps a size."""
     return _adaptive_avg_pool(2, input, output_size)
 
 
-def adaptive_avg_pool3d(input: Array, output_size: OptionalInts) -> jax.Array:
+def adaptive_avg_pool3d(input: ArrayLike, output_size: OptionalInts) -> jax.Array:
     """Pools ([batch,] channels, depth, height, width) to `output_size`, as in 2-D."""
     return _adaptive_avg_pool(3, input, output_size)

@@ -92,6 +92,8 @@ def test_none_keeps_a_size():
         ({"axes": (1, -3)}, ValueError, "axes=.*repeats"),
         ({"axes": (1, 4)}, ValueError, "axes=.*does not exist"),
         ({"padding": "FULL"}, ValueError, "padding='FULL'.*'CAUSAL'"),
+        ({"padding": "reflect"}, ValueError, "padding='reflect' .*pad_mode='reflect'"),
+        ({"padding": "CIRCULAR"}, ValueError, "padding='CIRCULAR' .*pad_mode='wrap'"),
         ({"padding": [(1, 1, 1), 0]}, ValueError, "padding=.*pair"),
         ({"padding": 0.5}, TypeError, "padding=0.5"),
         ({"padding": -(2**31)}, ValueError, "padding=.*2\\*\\*31"),
@@ -150,6 +152,38 @@ def test_inputs_must_be_an_array():
 def test_traced_argument(name, value):
     with pytest.raises(TypeError, match=f"(?s){name}=.*must be static"):
         jax.jit(lambda v: jaxpool.avg_pool(X, **{"window_shape": (2, 2), name: v}))(value)
+
+
+@pytest.mark.parametrize(
+    "name, value",
+    [
+        ("window_shape", [3, 2]),
+        ("strides", [2, 1]),
+        ("dilation", [1, 2]),
+        ("axes", [2, 1]),
+        ("padding", [1, 0]),
+        ("padding", [[1, 0], [0, 1]]),
+    ],
+)
+def test_closed_over_jax_array_is_static(name, value):
+    def pool(value):
+        return jax.jit(lambda x: jaxpool.avg_pool(x, **{"window_shape": (2, 3), name: value}))(X)
+
+    np.testing.assert_array_equal(pool(jnp.array(value)), pool(value))
+    np.testing.assert_array_equal(pool([jnp.array(entry) for entry in value]), pool(value))
+
+
+def test_closed_over_jax_array_in_the_other_functions():
+    one, two = jnp.array([2]), jnp.array([2, 2])
+
+    def pools(x):
+        return (
+            jaxpool.adaptive_avg_pool(x, two),
+            jaxpool.torch.avg_pool2d(x, one),
+            jaxpool.onnx.average_pool(x, kernel_shape=two),
+        )
+
+    assert [y.shape for y in jax.jit(pools)(X)] == [(2, 2, 2, 3), (2, 7, 4, 1), (2, 7, 7, 2)]
 
 
 def test_refuses_exactly_what_the_definition_does():

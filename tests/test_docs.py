@@ -1,9 +1,14 @@
 """Runs the Python examples of each page, in order, and follows its links."""
 
+import doctest
+import inspect
 import re
 
 import pytest
 from pages import PAGES, run_examples
+
+import jaxpool
+from jaxpool import _api
 
 WITH_EXAMPLES = [name for name, page in PAGES.items() if "```python" in page.read_text()]
 
@@ -22,3 +27,16 @@ def test_links(name):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("module", [_api, jaxpool.torch, jaxpool.onnx], ids=lambda m: m.__name__)
+def test_docstring_examples(module):
+    results = doctest.testmod(module)
+    assert results.attempted and not results.failed
+
+
+@pytest.mark.parametrize("name", [n for n in jaxpool.__all__ if n.endswith(("pool", "resize"))])
+def test_help_is_short_and_has_an_example(name):
+    function = getattr(jaxpool, name)
+    assert len(str(inspect.signature(function))) < 450
+    assert f">>> {name}(" in function.__doc__
