@@ -60,6 +60,7 @@ inline Call call_of(const ffi::AnyBuffer& operand, const ffi::AnyBuffer& result,
             attribute<bool>(attributes, "count_include_pad"),
             attribute<double>(attributes, "divisor")};
   if (attributes.contains("mode")) call.modes = list("mode");  // which version 1 lacks
+  if (attributes.contains("size")) call.sizes = list("size");  // and version 2
   if (is_byte(dtype_of(result))) {
     call.rounding = {attribute<int64_t>(attributes, "zero_point"),
                      attribute<bool>(attributes, "ties_away")};

@@ -12,7 +12,8 @@ add_library(jaxpool_problem STATIC "${ffi}/problem.cc")
 target_include_directories(jaxpool_problem PUBLIC "${ffi}")
 target_compile_options(jaxpool_problem PUBLIC "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra>")
 
-set(sources axis_map blocks borders cache isa job plan rims schedule tiling weights)
+set(sources axis_map blocks borders cache isa job overflow plan rescaling rims schedule tiling
+            weights)
 list(TRANSFORM sources REPLACE ".+" "${ffi}/cpu/\\0.cc")
 add_library(jaxpool_cpu STATIC ${sources})
 target_link_libraries(jaxpool_cpu PUBLIC jaxpool_problem)
@@ -20,8 +21,8 @@ target_link_libraries(jaxpool_cpu PUBLIC jaxpool_problem)
 # Compiles the kernels once more, into the namespace `isa`, with the remaining arguments as flags.
 function(jaxpool_add_instruction_set isa vector_bytes)
   # The slowest to compile go first, so that no core idles at the end.
-  set(sources gather scan roll cascade fold halve halve_bytes kernels lines pack permute prefix
-              slide weigh)
+  set(sources gather scan roll cascade fold halve halve_bytes kernels lines overlap pack permute
+              prefix slide weigh elements)
   list(TRANSFORM sources REPLACE ".+" "${ffi}/cpu/kernels/\\0.cc")
   add_library(jaxpool_${isa} OBJECT ${sources})
   target_link_libraries(jaxpool_${isa} PRIVATE jaxpool_problem)

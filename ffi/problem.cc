@@ -56,6 +56,8 @@ bool has_empty_window(const Axis& axis) {
 
 Axis pooled_axis(const Call& call, size_t i, int64_t size, int64_t windows) {
   require(size > 0 && windows > 0, "a pooled axis has size 0, or fits no window");
+  require(call.sizes.empty() || call.sizes[i] == 0 || call.sizes[i] == size,
+          "a pooled axis has been split between devices");
   const int64_t window = call.window[i], stride = call.stride[i];
   const int64_t low = call.pad_low[i], high = call.pad_high[i];
   Axis axis = unpooled_axis(size);
@@ -179,13 +181,14 @@ bool has_exact_reciprocal(const Problem& problem) {
          std::abs(std::frexp(uniform_divisor(problem), &exponent)) == 0.5;
 }
 
+int64_t uniform_divisor(const Axis& axis) {
+  if (!is_pooled(axis) || !axis.averaged || !has_uniform_divisor(axis)) return 1;
+  return axis.mode == Mode::kArea ? axis.size / std::gcd(axis.size, axis.windows) : axis.divisor(0);
+}
+
 double uniform_divisor(const Problem& problem) {
   double divisor = problem.divisor;
-  for (const Axis& axis : problem.axes) {
-    if (!is_pooled(axis) || !axis.averaged || !has_uniform_divisor(axis)) continue;
-    divisor *=
-        axis.mode == Mode::kArea ? axis.size / std::gcd(axis.size, axis.windows) : axis.divisor(0);
-  }
+  for (const Axis& axis : problem.axes) divisor *= uniform_divisor(axis);
   return divisor;
 }
 
@@ -211,8 +214,10 @@ Problem make_problem(const Call& call) {
        {&call.window, &call.stride, &call.dilation, &call.pad_low, &call.pad_high}) {
     require(list->size() == call.axes.size(), "the per-axis attributes differ in length");
   }
-  require(call.modes.empty() || call.modes.size() == call.axes.size(),
-          "the per-axis attributes differ in length");
+  for (const auto* list : {&call.modes, &call.sizes}) {
+    require(list->empty() || list->size() == call.axes.size(),
+            "the per-axis attributes differ in length");
+  }
   require(std::isfinite(call.divisor), "the divisor is not finite");
   require(!call.backward || !is_byte(call.dtype), "8-bit buffers have no backward call");
   if (call.rounding) check_rounding(call);
@@ -222,6 +227,7 @@ Problem make_problem(const Call& call) {
 
   Problem problem{call.dtype,    call.backward, {}, call.divisor == 0 ? 1 : call.divisor,
                   call.rounding, weighted};
+  problem.by_area = std::count(call.modes.begin(), call.modes.end(), static_cast<int>(Mode::kArea));
   problem.axes.reserve(2 * call.axes.size() + 2);
   size_t next = 0;
   int64_t unpooled = 1;
@@ -255,8 +261,9 @@ Problem make_problem(const Call& call) {
 }
 
 Key key_of(const Problem& problem) {
-  Key key{problem.divisor,
-          {static_cast<int64_t>(problem.dtype), problem.backward, problem.weighted}};
+  Key key{
+      problem.divisor,
+      {static_cast<int64_t>(problem.dtype), problem.backward, problem.weighted, problem.by_area}};
   if (const auto& rounding = problem.rounding)
     key.second[1] = 2 + rounding->ties_away + 4 * rounding->zero_point;
   for (const Axis& a : problem.axes) {

@@ -30,6 +30,7 @@ struct Call {
   // Of a weighted mean. The shapes of the operand and of the result, with 1 where they share
   // weights.
   std::vector<int64_t> before_shape = {}, after_shape = {};
+  std::vector<int64_t> sizes = {};  // of the pooled axes, with 0 for any; none if all are 0
 };
 
 struct Problem {
@@ -42,6 +43,7 @@ struct Problem {
   double divisor;  // of every result, on top of the axes' own
   std::optional<Rounding> rounding = {};
   bool weighted = false;
+  bool by_area = false;  // whether it was asked to resize by area, if only by whole ratios
 
   int64_t sources(const Axis& axis) const { return backward ? axis.windows : axis.size; }
   int64_t results(const Axis& axis) const { return backward ? axis.size : axis.windows; }
@@ -86,6 +88,9 @@ bool has_uniform_divisors(const Problem& problem);
 
 // Whether all windows share a power of two as their divisor, so that multiplying is as good.
 bool has_exact_reciprocal(const Problem& problem);
+
+// The divisor that all windows of the axis share, or else 1.
+int64_t uniform_divisor(const Axis& axis);
 
 // The problem's divisor, times those of the axes that have a uniform one.
 double uniform_divisor(const Problem& problem);

@@ -1,13 +1,15 @@
-"""Sums over adaptive windows in plain XLA operations."""
+"""Sums over adaptive windows, and means by area, in plain XLA operations."""
 
 import functools
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxpool._geometry import AdaptiveAxis, Size, ceil_div, is_static
+from jaxpool._floats import Unbounded, exact_quotient, power_of_two
+from jaxpool._geometry import AdaptiveAxis, Size, ceil_div, is_static, min_size
 from jaxpool._slicing import Indices, along, check_indexable, fits_table, fold, indices, unfold
 
 _MOST_UNROLLED_TAPS = 5  # XLA fuses a gather for each tap with its neighbours, but not a reduction
@@ -61,22 +63,37 @@ def counts(i: Indices, axis: AdaptiveAxis) -> Indices:
     return end - first
 
 
-def sums(x: jax.Array, position: int, axis: AdaptiveAxis) -> jax.Array:
+def _window_indices(axis: AdaptiveAxis) -> Indices:
+    tabulated = axis.is_static and fits_table(axis.windows)
+    return np.arange(axis.windows) if tabulated else indices(axis.windows)
+
+
+def _reduced(
+    x: jax.Array,
+    position: int,
+    axis: AdaptiveAxis,
+    term: Callable[[jax.Array, jax.Array, jax.Array | int], jax.Array],
+) -> jax.Array:
+    """Each window's sum of term(cell, the window's first cell, the cell's overlap)."""
     groups, group = _split(axis)
     grouped = fold(x, position, 0, groups, group.size)
     if group.windows == 1:
-        return grouped.sum(position + 1)
+        terms = term(grouped, lax.slice_in_dim(grouped, 0, 1, axis=position + 1), 1)
+        return terms.sum(position + 1)
     check_indexable(group.size)
-    tabulated = group.is_static and fits_table(group.windows)
-    windows = np.arange(group.windows) if tabulated else indices(group.windows)
+    windows = _window_indices(group)
 
     def take(i: Indices, tap: Indices) -> jax.Array:
         first, end = _bounds(i, group)
-        cells = jnp.take(grouped, first + tap, position + 1, mode="clip")
+        cells, firsts = (
+            jnp.take(grouped, j, position + 1, mode="clip") for j in (first + tap, first)
+        )
+        overlaps: Indices = 1
         if group.by_area:
             overlaps = _overlaps(i, group, tap == 0, first + tap == end - 1).astype(x.dtype)
-            cells *= along(overlaps, position + 1, grouped.ndim)
-        return jnp.where(along(first + tap < end, position + 1, grouped.ndim), cells, 0)
+            overlaps = along(overlaps, position + 1, grouped.ndim)
+        inside = along(first + tap < end, position + 1, grouped.ndim)
+        return jnp.where(inside, term(cells, firsts, overlaps), 0)
 
     longest = ceil_div(group.size - 1, group.windows) + 1
     if is_static(longest) and longest <= _MOST_UNROLLED_TAPS:
@@ -86,6 +103,38 @@ def sums(x: jax.Array, position: int, axis: AdaptiveAxis) -> jax.Array:
     return unfold(total, position)
 
 
+def _transposed(axis: AdaptiveAxis) -> AdaptiveAxis:
+    """Window i holds cell j exactly when j, as a window, would hold i."""
+    return AdaptiveAxis(axis.windows, axis.size, axis.by_area)
+
+
+def sums(x: jax.Array, position: int, axis: AdaptiveAxis) -> jax.Array:
+    return _reduced(x, position, axis, lambda cells, *_: cells)
+
+
 def spread(g: jax.Array, position: int, axis: AdaptiveAxis) -> jax.Array:
-    """The transpose of `sums`: window i holds cell j exactly when j, as a window, would hold i."""
-    return sums(g, position, AdaptiveAxis(axis.windows, axis.size, axis.by_area))
+    """The transpose of `sums`."""
+    return sums(g, position, _transposed(axis))
+
+
+def _by_overlaps(x: jax.Array, position: int, axis: AdaptiveAxis, divisor: Size) -> jax.Array:
+    # A power of two brings the overlaps to 1 or less, so that no sum passes that of its cells.
+    largest, total = (jnp.asarray(n, x.dtype) for n in (min_size(*axis.lengths), divisor))
+    unit = power_of_two(-Unbounded.of(2 * largest - 1).exponent, x.dtype)
+    weighted = _reduced(x, position, axis, lambda cells, _, overlaps: cells * (overlaps * unit))
+    return exact_quotient(weighted, total * unit)
+
+
+def area_means(x: jax.Array, position: int, axis: AdaptiveAxis) -> jax.Array:
+    """Equal cells give their own value, however a platform rounds its sums and quotients."""
+    unlike = _reduced(x, position, axis, lambda cells, first, _: (cells != first).astype(x.dtype))
+    groups, group = _split(axis)
+    starts = _bounds(_window_indices(group), group)[0]
+    firsts = jnp.take(fold(x, position, 0, groups, group.size), starts, position + 1, mode="clip")
+    means = _by_overlaps(x, position, axis, axis.lengths[0])
+    return jnp.where(unlike == 0, unfold(firsts, position), means)
+
+
+def area_spread(g: jax.Array, position: int, axis: AdaptiveAxis) -> jax.Array:
+    """The transpose of `area_means`."""
+    return _by_overlaps(g, position, _transposed(axis), axis.lengths[0])

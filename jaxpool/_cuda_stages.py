@@ -40,7 +40,7 @@ def _shared_divisor(pooling: Pooling) -> float | None:
 def _in_parts(pooling: Pooling, shape: Shape) -> list[Stage]:
     """For a long global pool. The parts depend on its size alone, so the order of sums is fixed."""
     cells = math.prod(axis.size for axis in pooling.axes)
-    if cells <= _MOST_CELLS or not all(axis.is_global for axis in pooling.axes):
+    if cells <= _MOST_CELLS or not pooling.is_global:
         return []
     first, last = pooling.positions[0], pooling.positions[-1]
     if last - first >= len(pooling.axes):

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxpool import _adaptive_sums
+from jaxpool._floats import exact_quotient
 from jaxpool._geometry import AdaptiveAxis, Axis, FixedAxis, Pooling, Size, ceil_div
 from jaxpool._slicing import Indices, along, fits_table, indices
 
@@ -74,14 +75,6 @@ def _factors(sums: jax.Array, pooling: Pooling, shards: Shards) -> list[Any]:
         else:
             factors.append(counts)
     return [factor.astype(sums.dtype) for factor in (table, *factors)]
-
-
-def exact_quotient(sums: jax.Array, divisors: jax.Array) -> jax.Array:
-    """XLA turns a division by a constant or a broadcast into a multiplication by the reciprocal.
-
-    So this makes the divisor depend on the sum.
-    """
-    return sums / jnp.where(jnp.isnan(sums), sums, divisors)
 
 
 def divide(sums: jax.Array, pooling: Pooling, *, exact: bool, shards: Shards = None) -> jax.Array:

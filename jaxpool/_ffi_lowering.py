@@ -8,7 +8,7 @@ import numpy as np
 from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import sdy
 
-from jaxpool import _native
+from jaxpool import _native, _sharding
 from jaxpool._geometry import Axis, FixedAxis, Pooling, is_static
 
 _ADAPTIVE = FixedAxis(size=0, windows=0, window=0)  # window 0 marks an adaptive axis
@@ -22,7 +22,7 @@ def _mode(axis: Axis) -> int:
 
 
 def attributes(pooling: Pooling) -> dict[str, Any]:
-    """The custom call's attributes. Sizes are absent: the handlers read them off their buffers."""
+    """The custom call's attributes. The handlers read all other sizes off their buffers."""
     axes = [axis if isinstance(axis, FixedAxis) else _ADAPTIVE for axis in pooling.axes]
     per_axis = {
         field: np.array([getattr(axis, field) for axis in axes], np.int64)
@@ -30,6 +30,7 @@ def attributes(pooling: Pooling) -> dict[str, Any]:
     }
     found: dict[str, Any] = {
         "axes": np.array(pooling.positions, np.int64),
+        "size": np.array([a.size if is_static(a.size) else 0 for a in pooling.axes], np.int64),
         **per_axis,
         "mode": np.array([_mode(axis) for axis in pooling.axes], np.int64),
         "count_include_pad": pooling.count_include_pad,
@@ -40,34 +41,55 @@ def attributes(pooling: Pooling) -> dict[str, Any]:
     return found
 
 
-def _partitioning(operand: Sequence[int], result: Sequence[int], batch_rank: int) -> dict[str, Any]:
+def _partitioning(ctx: Any, pooling: Pooling, batch_rank: int) -> dict[str, Any]:
     """Attributes that let XLA run the call on shards of the leading `batch_rank` axes.
 
-    Every later axis gets a factor of its own in the operand and another in the result, so no
-    sharding passes through it.
+    A pooled axis gets a factor of its own in the operand and another in the result, so no sharding
+    passes through it.
     """
 
     def mapping(factors: Sequence[int]) -> Any:
         dims = [sdy.DimMappingAttr.get(factor_indices=[factor]) for factor in factors]
         return [sdy.TensorMappingAttr.get(dim_mappings=dims)]
 
-    sizes = [*operand, *result[batch_rank:]]
+    operand, result = ctx.avals_in[0].shape, ctx.avals_out[0].shape
+    own = {p: len(operand) + i for i, p in enumerate(pooling.positions)}
     rule = sdy.OpShardingRuleAttr.get(
-        factor_sizes=sizes,
+        factor_sizes=[*operand, *(result[p] for p in own)],
         operand_mappings=mapping(range(len(operand))),
-        result_mappings=mapping([*range(batch_rank), *range(len(operand), len(sizes))]),
+        result_mappings=mapping([own.get(p, p) for p in range(len(result))]),
         is_custom=True,
     )
     frontend = ir.DictAttr.get({"num_batch_dims": ir.StringAttr.get(str(batch_rank))})
     return {"mhlo.frontend_attributes": frontend, "sdy.sharding_rule": rule}
 
 
+def _with_whole_pooled_axes(x: Any, pooling: Pooling) -> Any:
+    """Forbids the partitioner to split them, and leaves it the others. That needs no mesh."""
+    axes = ", ".join("{}" if p in pooling.positions else "{?}" for p in range(x.type.rank))
+    return sdy.sharding_constraint(x, ir.Attribute.parse(f"#sdy.sharding<mesh<[]>, [{axes}]>"))
+
+
 def custom_call(ctx: Any, x: Any, pooling: Pooling, *, backward: bool) -> Any:
-    operand, result = ctx.avals_in[0].shape, ctx.avals_out[0].shape
-    batch_rank = min(pooling.positions, default=len(operand))
-    static = is_static(*operand, *result)
-    lower = jax.ffi.ffi_lowering(
-        _native.BACKWARD_TARGET if backward else _native.FORWARD_TARGET,
-        extra_attributes=_partitioning(operand, result, batch_rank) if static else None,
+    """XLA splits a custom call only along leading axes, which it takes for a batch.
+
+    So to split a channel axis, all count as such, and constraints keep the pooled ones whole.
+    Should one be split all the same, its `size` makes the handler refuse it.
+    """
+    target = _native.BACKWARD_TARGET if backward else _native.FORWARD_TARGET
+    shape = ctx.avals_in[0].shape
+    if not is_static(*shape, *ctx.avals_out[0].shape) or _sharding.is_never_partitioned(ctx):
+        return jax.ffi.ffi_lowering(target)(ctx, x, **attributes(pooling))
+
+    leading = min(pooling.positions, default=len(shape))
+    has_channels = (
+        any(n > 1 and p not in pooling.positions for p, n in enumerate(shape) if p > leading)
+        and _sharding.may_span_devices(ctx)
+        and jax.config.jax_use_shardy_partitioner  # the constraints are Shardy's
     )
-    return lower(ctx, x, **attributes(pooling))
+    extra = _partitioning(ctx, pooling, len(shape) if has_channels else leading)
+    lower = jax.ffi.ffi_lowering(target, extra_attributes=extra)
+    if not has_channels:
+        return lower(ctx, x, **attributes(pooling))
+    (y,) = lower(ctx, _with_whole_pooled_axes(x, pooling), **attributes(pooling))
+    return [_with_whole_pooled_axes(y, pooling)]

@@ -151,11 +151,18 @@ class Pooling:
     divisor: float | None = None
     rounding: Rounding | None = None  # then the map is no longer linear, but has no gradient either
 
+    @property
+    def is_global(self) -> bool:
+        return all(axis.is_global for axis in self.axes)
+
     def items(self) -> list[tuple[int, Axis]]:
         return list(zip(self.positions, self.axes, strict=True))
 
     def fixed_axes(self) -> dict[int, FixedAxis]:
         return {p: axis for p, axis in self.items() if isinstance(axis, FixedAxis)}
+
+    def area_axes(self) -> dict[int, AdaptiveAxis]:
+        return {p: a for p, a in self.items() if isinstance(a, AdaptiveAxis) and a.by_area}
 
     def result_shape(self, shape: Sequence[Size], *, backward: bool) -> tuple[Size, ...]:
         result = list(shape)

@@ -24,7 +24,7 @@ from jaxpool import (
 )
 from jaxpool._arguments import Implementation
 from jaxpool._dtypes import BYTE_DTYPES, widen
-from jaxpool._geometry import AdaptiveAxis, Pooling, Size, is_static
+from jaxpool._geometry import Pooling, Size, is_static
 
 ArrayFunction = Callable[[jax.Array], jax.Array]
 
@@ -68,15 +68,15 @@ class Lowering:
                 f"the two are equal: {pooling}"
             )
         # CUDA has no kernels for these. With "ffi", all but areas go by way of those that it has.
-        by_area = any(isinstance(axis, AdaptiveAxis) and axis.by_area for axis in pooling.axes)
+        by_area = pooling.area_axes().values()
         if self.platform == "cuda" and (
             by_area or ctx.avals_in[0].dtype in BYTE_DTYPES or _borders.bordered_axes(pooling)
         ):
-            if asked == "ffi" and by_area:
+            if asked == "ffi" and any(axis.lengths[1] != 1 for axis in by_area):
                 raise ValueError("implementation='ffi' has no custom call for area_resize on cuda")
             return asked or "xla"
         # XLA fuses a broadcast into its consumer, where a custom call must write it out.
-        broadcasts = self.backward and all(axis.is_global for axis in pooling.axes)
+        broadcasts = self.backward and pooling.is_global
         if asked or self.platform is None or broadcasts or not fits:
             return asked or "xla"
         call = self._cuda_call(ctx.avals_in[0], pooling)

@@ -9,13 +9,13 @@ import jax
 import jaxlib.version
 
 # Exported programs store these names. New attributes or new meanings need new names.
-FORWARD_TARGET = "jaxpool_avg_pool_forward_v2"
-BACKWARD_TARGET = "jaxpool_avg_pool_backward_v2"
+FORWARD_TARGET = "jaxpool_avg_pool_forward_v3"
+BACKWARD_TARGET = "jaxpool_avg_pool_backward_v3"
 # The same handlers serve every version.
 _DIRECTIONS = {
     f"jaxpool_avg_pool_{direction}_v{version}": direction
     for direction in ("forward", "backward")
-    for version in (1, 2)
+    for version in (1, 2, 3)
 }
 
 EXPORT_DISABLED_CHECKS = tuple(map(jax.export.DisabledSafetyCheck.custom_call, _DIRECTIONS))

@@ -28,13 +28,15 @@ def _devices(sharding: NamedSharding, split: Split) -> int:
     return math.prod(sharding.mesh.shape[name] for name in _names(split))
 
 
+def may_span_devices(ctx: Any) -> bool:
+    """Whether the operation being lowered is left to the partitioner, with several devices."""
+    is_alone = getattr(ctx.module_context.axis_context, "num_devices", 0) == 1
+    return not (is_alone or ctx.avals_in[0].sharding.mesh.are_all_axes_manual)
+
+
 def is_never_partitioned(ctx: Any) -> bool:
     """Of the operation being lowered. An exported program may be called on any devices."""
-    module = ctx.module_context
-    return not module.lowering_parameters.for_export and (
-        getattr(module.axis_context, "num_devices", 0) == 1
-        or ctx.avals_in[0].sharding.mesh.are_all_axes_manual
-    )
+    return not (ctx.module_context.lowering_parameters.for_export or may_span_devices(ctx))
 
 
 def splits_of(aval: Any, positions: Sequence[int]) -> tuple[Split, ...]:
@@ -112,7 +114,7 @@ class ShardedPooling:
             if devices == 1 and alike:
                 continue
             if axis.is_global:
-                local = AdaptiveAxis(axis.size // devices, 1)
+                local = AdaptiveAxis(axis.size // devices, 1, position in pooling.area_axes())
                 self._summed += _names(split)
             elif not (alike and _has_slabs(axis, devices)):
                 cell_splits[i] = window_splits[i] = None  # gathered
@@ -173,6 +175,10 @@ class ShardedPooling:
         dtype = pooling.result_dtype(x.dtype)
         if not divides_later:
             return pool(extended(widen(x) if adds_halos else x), self._local).astype(dtype)
+        if pooling.area_axes():  # sums by area could overflow, so this is a mean of means
+            means = pool(extended(widen(x)), self._local)
+            devices = _devices(self._cells, self._summed)
+            return ((means if backward else lax.psum(means, self._summed)) / devices).astype(dtype)
         shards = {position: lax.axis_index(names) for position, names in self._names.items()}
         if pooling.rounding:
             return _rounding.rounded_means(summed, x, pooling, pooling.rounding, shards)

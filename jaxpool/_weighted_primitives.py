@@ -1,9 +1,10 @@
-"""The primitive pair of weighted means, with its rules and its lowering.
+"""The primitive pair of weighted means, and their rules.
 
 Both take an array, weights, the totals of those over each window, and a scalar fill value. Forward
-is pool(weights * x) / totals, or the fill value where a total is 0. Backward is its transpose in x.
-The operands are sharded alike, and the array varies between devices wherever another operand does.
-The parameters are those of `_primitives`.
+is pool(weights * x) / pool(weights), or the fill value where a total is 0. Backward is its
+transpose in x. The totals spare a pooling and mark the windows that have a mean; derivatives go
+through the weights alone. The operands are sharded alike, and the array varies between devices
+wherever another operand does. The parameters are those of `_primitives`, and `is_mask`.
 """
 
 import functools
@@ -15,37 +16,12 @@ import jax.numpy as jnp
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir, xla
 
-from jaxpool import _borders, _divisors, _ffi_lowering, _native, _primitives, _sharding
+from jaxpool import _primitives, _sharding, _weight_gradients, _weighted_lowering
 from jaxpool._dtypes import widen
 from jaxpool._geometry import Pooling
-from jaxpool._lowering import Lowering, lower_function
 
 forward_p = Primitive("weighted_avg_pool")
 backward_p = Primitive("weighted_avg_pool_transpose")
-
-
-def _weighted(cells: jax.Array, weights: jax.Array) -> jax.Array:
-    # A finite cell of weight 0 stays, since the gradient of that weight needs it.
-    return jnp.where((weights != 0) | jnp.isfinite(cells), cells, 0) * weights
-
-
-def _composed(
-    primitive: Primitive,
-    x: jax.Array,
-    w: jax.Array,
-    totals: jax.Array,
-    fill: jax.Array,
-    **params: Any,
-) -> jax.Array:
-    """The primitive, as a sum pool between elementwise operations."""
-    has_mean = totals != 0
-    divisors = jnp.where(has_mean, totals, 1)
-    if primitive is backward_p:
-        shares = jnp.where(has_mean, widen(x), 0) / divisors
-        return _weighted(_primitives.backward_p.bind(shares, **params), w).astype(x.dtype)
-    sums = _primitives.forward_p.bind(_weighted(widen(x), w), **params)
-    means = _divisors.exact_quotient(jnp.where(has_mean, sums, 0), divisors)
-    return jnp.where(has_mean, means, fill).astype(x.dtype)
 
 
 def _abstract_eval(primitive: Primitive, x: Any, *_: Any, **params: Any) -> Any:
@@ -55,21 +31,18 @@ def _abstract_eval(primitive: Primitive, x: Any, *_: Any, **params: Any) -> Any:
 def _jvp(
     primitive: Primitive, primals: Sequence[Any], tangents: Sequence[Any], **params: Any
 ) -> tuple[jax.Array, jax.Array]:
-    (x, w, totals, fill), (dx, dw, dtotals, dfill) = primals, map(ad.instantiate_zeros, tangents)
+    (x, w, totals, _), (dx, dw, _, dfill) = primals, map(ad.instantiate_zeros, tangents)
     moves = [type(tangent) is not ad.Zero for tangent in tangents]
-    terms = []
+    y, terms = primitive.bind(*primals, **params), []
     if moves[0] or moves[3]:
         terms.append(primitive.bind(dx, w, totals, dfill, **params))
-    if moves[1] or moves[2]:
-        if primitive is forward_p:  # a NaN that is in no mean must not reach its weight's gradient
-            splits = _sharding.splits_of(jax.typeof(w), params["pooling"].positions)
-            means = _primitives.backward_p.bind(
-                (totals != 0).astype(w.dtype), **params | {"splits": splits}
-            )
-            x = jnp.where(means > 0, x, 0)
-        f = functools.partial(_composed, primitive, x, fill=fill, **params)
-        terms.append(jax.jvp(f, (w, totals), (dw, dtotals))[1])
-    return primitive.bind(*primals, **params), functools.reduce(jnp.add, terms)
+    if moves[1] and primitive is backward_p:
+        terms.append(_weight_gradients.of_backward(x, w, dw, totals != 0, **params))
+    elif moves[1]:
+        # Each cell's derivative is its distance from the mean, which must not be rounded yet.
+        means = y if y.dtype == w.dtype else primitive.bind(widen(x), *primals[1:], **params)
+        terms.append(_weight_gradients.of_forward(x, w, dw, totals != 0, means, **params))
+    return y, functools.reduce(jnp.add, terms) if terms else jnp.zeros_like(y)
 
 
 def _transpose(
@@ -111,37 +84,12 @@ def _batch(
     return jnp.where(totals != 0, y, fills.astype(y.dtype)), batch
 
 
-def _fits_custom_call(ctx: Any, pooling: Pooling) -> bool:
-    """XLA cannot partition it, and exported programs never hold it."""
-    x, w, totals, _ = ctx.avals_in
-    return (
-        _sharding.is_never_partitioned(ctx)
-        and x.ndim > 0
-        and _borders.fits_custom_call(pooling)
-        and pooling.result_shape(w.shape, backward=False) == totals.shape
-    )
-
-
-def _lower(primitive: Primitive, ctx: Any, *operands: Any, **params: Any) -> Any:
-    return lower_function(ctx, functools.partial(_composed, primitive, **params), *operands)
-
-
-def _lower_for_cpu(primitive: Primitive, ctx: Any, *operands: Any, **params: Any) -> Any:
-    pooling, backward = params["pooling"], primitive is backward_p
-    chosen = Lowering(_primitives.pool, backward, "cpu").choose(
-        ctx, pooling, params["implementation"]
-    )
-    if chosen == "xla" or not _fits_custom_call(ctx, pooling):
-        return _lower(primitive, ctx, *operands, **params)
-    target = _native.WEIGHTED_BACKWARD_TARGET if backward else _native.WEIGHTED_FORWARD_TARGET
-    return jax.ffi.ffi_lowering(target)(ctx, *operands, **_ffi_lowering.attributes(pooling))
-
-
 for _primitive in forward_p, backward_p:
     _primitive.def_impl(functools.partial(xla.apply_primitive, _primitive))
     _primitive.def_abstract_eval(functools.partial(_abstract_eval, _primitive))
     ad.primitive_jvps[_primitive] = functools.partial(_jvp, _primitive)
     ad.primitive_transposes[_primitive] = functools.partial(_transpose, _primitive)
     batching.fancy_primitive_batchers[_primitive] = functools.partial(_batch, _primitive)
-    mlir.register_lowering(_primitive, functools.partial(_lower, _primitive))
-    mlir.register_lowering(_primitive, functools.partial(_lower_for_cpu, _primitive), "cpu")
+    for _platform in None, "cpu":
+        _rule = functools.partial(_weighted_lowering.lower, _primitive is backward_p, _platform)
+        mlir.register_lowering(_primitive, _rule, platform=_platform)

@@ -4,9 +4,11 @@ import functools
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from jaxpool import _primitives, _sharding, _weighted_primitives
+from jaxpool import _primitives, _sharding, _weight_gradients, _weighted_primitives
 from jaxpool._arguments import Implementation
+from jaxpool._arrays import Array
 from jaxpool._dtypes import BYTE_DTYPES, NATIVE_DTYPES, result_dtype, sum_dtype, widen
 from jaxpool._geometry import Pooling
 
@@ -15,11 +17,33 @@ def _with_rank(x: jax.Array, rank: int) -> jax.Array:
     return jnp.expand_dims(x, range(rank - x.ndim))
 
 
+def _varying_like(x: jax.Array, other: jax.Array) -> jax.Array:
+    """`x`, typed to vary between the devices of a shard_map wherever `other` does.
+
+    A product would do that too, but checkify takes a NaN that passes through one for a fault.
+    """
+    return jnp.where(jax.lax.full_like(other, 1, bool, shape=()), x, x)
+
+
 def _alike(x: jax.Array, other: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Both, with one sharding. `other` broadcasts to `x`, which also varies wherever it does."""
-    spread = x * jnp.ones_like(other, x.dtype)
-    x = x if jax.typeof(spread) == jax.typeof(x) else spread
+    joint = jnp.ones_like(x) * jnp.ones_like(other, x.dtype)
+    if jax.typeof(joint) != jax.typeof(x):
+        x = _varying_like(_sharding.sharded_like(x, joint), joint)
     return x, _sharding.sharded_like(other, x)
+
+
+def narrowed(weights: Array, dtype: np.dtype) -> Array:
+    """`weights` in `dtype`. A power of two first brings in any that lie outside its range."""
+    if weights.dtype.kind == "f" and weights.dtype.itemsize > dtype.itemsize:
+        xp, limits = weights.__array_namespace__(), np.finfo(dtype)
+        sizes = abs(weights if xp is np else jax.lax.stop_gradient(weights))
+        sizes = xp.where(xp.isfinite(sizes), sizes, 0)
+        too_small = xp.any((sizes > 0) & (sizes < float(limits.smallest_normal)))
+        exponent = xp.frexp(xp.max(sizes, initial=0))[1]
+        raised = xp.where(too_small, xp.maximum(limits.maxexp // 2 - exponent, 0), 0)
+        weights = xp.ldexp(weights, xp.minimum(raised, limits.maxexp - 1 - exponent))
+    return weights.astype(dtype)
 
 
 @functools.partial(jax.jit, static_argnums=(3, 4, 5, 6), inline=jax.Inline.JAX_EARLY)
@@ -33,11 +57,15 @@ def weighted_means(
     implementation: Implementation,
 ) -> jax.Array:
     dtype, real = result_dtype(x.dtype), jnp.finfo(sum_dtype(x.dtype)).dtype
+    if is_mask:
+        w = weights.astype(bool).astype(real)
+    else:
+        w = _weight_gradients.finite_at_zeros(jnp.asarray(narrowed(weights, real)))
     # The weights are broadcast along the pooled axes only, so that channels can share their sums.
-    w = _with_rank(weights.astype(bool if is_mask else real), x.ndim).astype(real)
+    w = _with_rank(w, x.ndim)
     w *= jnp.ones(sums.result_shape(w.shape, backward=True), real)
     x, w = _alike(x if x.dtype in NATIVE_DTYPES - BYTE_DTYPES else widen(x), w)
-    totals = _primitives.pool(w, sums, implementation)
+    totals = _primitives.pool(jax.lax.stop_gradient(w), sums, implementation)
     if min_count > 1:
         counts = (
             totals if is_mask else _primitives.pool((w != 0).astype(real), sums, implementation)
@@ -47,9 +75,11 @@ def weighted_means(
     def mean_of(cells: jax.Array, fill: jax.Array) -> jax.Array:
         scalar = jnp.zeros((), real) if fill.ndim else fill.astype(real)
         cells, _ = _alike(cells, scalar)
-        scalar *= jax.lax.full_like(cells, 1, real, shape=())  # varies as they do
+        scalar = _varying_like(scalar, cells)
         params = _primitives.forward_params(cells, sums, implementation)
-        means = _weighted_primitives.forward_p.bind(cells, w, totals, scalar, **params)
+        means = _weighted_primitives.forward_p.bind(
+            cells, w, totals, scalar, is_mask=is_mask, **params
+        )
         if not fill.ndim:
             return means
         means, fill = _alike(means, _with_rank(fill, x.ndim).astype(means.dtype))

@@ -86,10 +86,20 @@ def _steps(pooling: Pooling, *, backward: bool, is_half: bool) -> list[_Step]:
         joint = disjoint
         steps = [_step(_fixed_sums.disjoint_sums, _fixed_sums.disjoint_spread, axes=disjoint)]
     for p, axis in axes.items():
-        if p not in joint:
+        if p in pooling.area_axes():
+            means, spread = _adaptive_sums.area_means, _adaptive_sums.area_spread
+            steps.append(_step(means, spread, position=p, axis=axis))
+        elif p not in joint:
             module = _fixed_sums if isinstance(axis, FixedAxis) else _adaptive_sums
             steps.append(_step(module.sums, module.spread, position=p, axis=axis))
     return steps if joint else steps[1:]
+
+
+def _left_to_divide(pooling: Pooling) -> Pooling:
+    """The steps of area resizing divide by themselves."""
+    for position, axis in pooling.area_axes().items():
+        pooling = pooling.with_axis(position, FixedAxis.tiled(axis.windows, 1))
+    return pooling
 
 
 def sums(x: jax.Array, pooling: Pooling, *, is_half: bool = False) -> jax.Array:
@@ -120,13 +130,15 @@ def forward(x: jax.Array, pooling: Pooling, *, exact: bool, slides: bool) -> jax
         summed = _fixed_sums.slid_sums(widen(x), *pooling.fixed_axes().popitem())
     else:
         summed = sums(widen(x), pooling, is_half=x.dtype.itemsize == 2)
-    return _divisors.divide(summed, pooling, exact=exact).astype(result_dtype(x.dtype))
+    means = _divisors.divide(summed, _left_to_divide(pooling), exact=exact)
+    return means.astype(result_dtype(x.dtype))
 
 
 def backward(g: jax.Array, pooling: Pooling) -> jax.Array:
-    y = _divisors.divide(widen(g), pooling, exact=False)
-    if all(axis.is_global for axis in pooling.axes):  # rounds the means, not their many copies
+    if pooling.is_global:  # rounds the means, not their many copies
+        y = _divisors.divide(widen(g), pooling, exact=False)
         return jnp.broadcast_to(y.astype(g.dtype), pooling.result_shape(g.shape, backward=True))
+    y = _divisors.divide(widen(g), _left_to_divide(pooling), exact=False)
     for step in reversed(_steps(pooling, backward=True, is_half=g.dtype.itemsize == 2)):
         y = step.spread(y)
     return y.astype(g.dtype)

@@ -63,15 +63,20 @@ def _draw_axis(rng, size, devices):
 def _draw(rng):
     meshes = [(1,), (2,), (2,), (3,), (4,), (4,), (2, 2), (2, 2), (1, 2), (8,), (2, 3), (4, 2)]
     sizes = rng.choice([sizes for sizes in meshes if math.prod(sizes) <= jax.device_count()])
-    kinds = rng.choice([(EXPLICIT,) * 2] * 3 + [(AUTO,) * 2] * 2 + [(EXPLICIT, AUTO)])
+    kinds = rng.choice(
+        [(EXPLICIT,) * 2] * 3 + [(AUTO,) * 2] * 2 + [(EXPLICIT, AUTO), (AUTO, EXPLICIT)]
+    )
     mesh = make_mesh(sizes, kinds[: len(sizes)])
 
     rank = rng.choice([1, 1, 2, 2, 3])
-    before, after = rng.randint(0, 1), rng.randint(0, 1)
+    before, after = rng.randint(0, 1), rng.choice([0, 1, 1, 2])
     axes = list(range(before, before + rank))
     splits = [() for _ in range(before + rank + after)]
+    unpooled = [axis for axis in range(len(splits)) if axis not in axes]
+    # A third of the cases shard only batch and channels, which need no communication.
+    places = unpooled if unpooled and rng.random() < 1 / 3 else [*axes * 3, *range(len(splits))]
     for name in rng.sample(mesh.axis_names, len(sizes)):
-        splits[rng.choice([*axes * 3, *range(len(splits))])] += (name,)
+        splits[rng.choice(places)] += (name,)
     # JAX wants an axis's explicit names in front of its auto ones.
     splits = [tuple(sorted(split, key=lambda n: n not in mesh.explicit_axes)) for split in splits]
     devices = [math.prod(mesh.shape[name] for name in split) for split in splits]
@@ -114,8 +119,11 @@ def check_random_sharding(seed):
     rng = random.Random(seed)
     case, sharding = random_sharding(rng)
     implementation = rng.choice(
-        [None, None, "ffi", "xla"] if sharding.mesh.explicit_axes else [None, *["xla"] * 5]
+        [None, None, "ffi", "xla"] if sharding.mesh.explicit_axes else [None, "ffi", "xla", "xla"]
     )
     dtype = rng.choice(["float32"] * 3 + ["bfloat16"])
     print(case, sharding, implementation, dtype)
-    check_sharded(case, sharding, case.function(implementation), dtype, poison=seed % 3 == 0)
+    pool = case.function(implementation)
+    _, collectives = check_sharded(case, sharding, pool, dtype, poison=seed % 3 == 0)
+    if not any(sharding.spec[axis] for axis in case.arguments["axes"]):
+        assert not collectives

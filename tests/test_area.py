@@ -2,10 +2,12 @@
 
 import random
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from geometries import DTYPES, area, check_case, random_array, random_case
+from geometries import DTYPES, area, check_case, random_array, random_case, value_and_vjp
+from oracle import assert_pooled
 
 import jaxpool
 
@@ -49,3 +51,52 @@ def test_mean_is_kept(implementation):
 def test_white_stays_white(dtype, implementation):
     frame = np.full((270, 480, 3), 255, dtype)
     assert (jaxpool.area_resize(frame, (56, 56), implementation=implementation) == 255).all()
+
+
+CONSTANTS = np.array([255, 254, 129, 77, 3], np.uint8)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+@pytest.mark.parametrize(
+    "shape, sizes",
+    [
+        ((601, 803), (600, 799)),
+        ((333, 517), (1000, 520)),
+        ((1001, 1003), (1, 1)),
+        ((903, 1505), (3, 5)),
+        ((21, 35), (3, 5)),
+        ((70_001, 3), (70_000, 2)),
+        ((2, 210_003), (2, 3)),
+        ((53, 59, 61), (52, 58, 60)),
+    ],
+    ids=str,
+)
+def test_constant_8_bit_image_stays_exact(shape, sizes, dtype, implementation):
+    image = np.broadcast_to(CONSTANTS, (*shape, 5)).astype(dtype)
+    assert (jaxpool.area_resize(image, sizes, implementation=implementation) == CONSTANTS).all()
+    axes, planes = range(1, len(shape) + 1), np.moveaxis(image, -1, 0)
+    y = jaxpool.area_resize(planes, sizes, axes=axes, implementation=implementation)
+    assert (np.moveaxis(y, 0, -1) == CONSTANTS).all()
+
+
+def test_constant_stays_exact_on_many_channels(implementation):
+    image = np.broadcast_to(np.arange(224, 256, dtype=np.uint8), (301, 307, 32))
+    y = jaxpool.area_resize(image, (300, 305), implementation=implementation)
+    assert (y == image[0, 0]).all()
+
+
+@pytest.mark.parametrize(
+    "dtype, scale", [("float32", 1e35), ("float32", 1e-30), ("bfloat16", 1e36), ("float64", 1e306)]
+)
+@pytest.mark.parametrize(
+    "case", [area((301, 403, 2), [0, 1], 300, 499), area((70_001,), [0], 50_000)], ids=str
+)
+def test_overflows_only_where_a_plain_sum_would(case, dtype, scale, implementation):
+    x, g = (
+        ((random_array(shape, "float64") + 2) * scale).astype(jnp.dtype(dtype))
+        for shape in (case.shape, case.result_shape)
+    )
+    with jax.enable_x64(dtype == "float64"):
+        y, dx = value_and_vjp(case.function(implementation), x, g)
+    assert_pooled(y, case.oracle.forward, x)
+    assert_pooled(dx, case.oracle.backward, g)

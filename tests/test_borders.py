@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from geometries import BORDERS, DTYPES, check_case, fixed, random_bordered_case, value_and_vjp
+from oracle import assert_pooled
 
 import jaxpool
 
@@ -111,3 +112,17 @@ def test_only_zero_padding_is_left_out_of_the_count(implementation):
     options = {"axes": (0, 1), "pad_mode": ("constant", "wrap"), "implementation": implementation}
     y = jaxpool.avg_pool(jnp.array([[0.0, 3, 9, 6]] * 2), 3, 1, "SAME", False, **options)
     assert y.tolist() == [[3, 4, 6, 5]] * 2
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float64"])
+@pytest.mark.parametrize("mode", ["constant", "edge", "reflect", "symmetric", "wrap"])
+@pytest.mark.parametrize("window, channels", [(3, 1), (5, 40), (21, 2)])
+def test_gradient_of_huge_cotangents_is_finite(window, channels, mode, dtype, implementation):
+    case = fixed((30, channels), [0], window, 1, window // 2, pad_mode=mode)
+    g = np.random.default_rng(0).uniform(0.01, 0.1, case.shape)
+    g[[0, 7, 8, -1]] = 0.6
+    g = (g * float(jnp.finfo(dtype).max)).astype(jnp.dtype(dtype))
+    with jax.enable_x64(dtype == "float64"):
+        (dx,) = jax.linear_transpose(case.function(implementation), g)(g)
+    assert np.isfinite(dx).all()
+    assert_pooled(dx, case.oracle.backward, g)

@@ -6,7 +6,7 @@ import pathlib
 import jax
 import numpy as np
 import pytest
-from geometries import DTYPES, adaptive, check_case, fixed, random_case
+from geometries import DTYPES, adaptive, area, check_case, fixed, random_case
 from oracle import Oracle, assert_pooled
 
 from jaxpool import _cpu, _ffi_lowering
@@ -45,6 +45,9 @@ PATHS = [
     (fixed((1, 50_000, 3), [1], 700, 7, dilation=2), 1, "cascade", "cascade"),
     (fixed((2, 300, 70), [1], 50), 1, "scan", "scan"),
     (fixed((2, 600, 70), [1], 100, 2, dilation=3), 1, "scan", "scan"),
+    (area((2, 70_001, 3), [1], 20_000), 1, "overlap", "overlap"),
+    (area((70_001, 20), [0], 3), 1, "overlap", "overlap"),
+    (area((3, 1013), [0, 1], 2, 90_000), 1, "overlap", "overlap"),
     (adaptive((3, 7, 7, 300), LAST, 1, 1), 1, "scan", "gather"),
     (adaptive((3, 30, 7, 7), FIRST, 1, 1), 1, "fold", "permute"),
     (adaptive((3, 70, 70, 3), LAST, 1, 1), 1, "fold", "permute"),
@@ -194,7 +197,8 @@ def test_calls_that_differ_in_one_attribute_do_not_share_a_plan():
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("seed", range(60))
 def test_exact_sums_give_correctly_rounded_means(seed, dtype):
-    case = PATHS[seed][0] if seed < len(PATHS) else random_case(seed, 50_000)
+    boxes = [case for case, _, kernel, _ in PATHS if kernel != "overlap"]  # which weighs its cells
+    case = boxes[seed] if seed < len(boxes) else random_case(seed, 50_000)
     x = np.random.default_rng(seed).integers(256, size=case.shape).astype(dtype)
     taps = {axis: matrix != 0 for axis, matrix in case.oracle.matrices.items()}
     sums = Oracle(taps).forward(x)

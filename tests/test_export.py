@@ -51,7 +51,7 @@ def check_artifact(artifact, case):
 @pytest.mark.parametrize("shape", ["3, 9, 20, 2", "batch, 9, 20, channels"])
 def test_round_trip_for_several_platforms(name, shape):
     artifact = serialized(CASES[name].function(), shape, platforms=("cpu", "cuda", "tpu"))
-    assert "jaxpool_avg_pool_forward_v2" in export.deserialize(artifact).mlir_module()
+    assert "jaxpool_avg_pool_forward_v3" in export.deserialize(artifact).mlir_module()
     check_artifact(artifact, CASES[name])
 
 

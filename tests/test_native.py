@@ -20,6 +20,7 @@ linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's process
 
 VALID = {
     "axes": [1],
+    "size": [8],
     "window": [2],
     "stride": [2],
     "dilation": [1],
@@ -34,7 +35,7 @@ def raw_call(
 ):
     operand, result = (cells, windows) if direction == "forward" else (windows, cells)
     call = jax.ffi.ffi_call(
-        f"jaxpool_avg_pool_{direction}_v2", jax.ShapeDtypeStruct(result, dtypes[1])
+        f"jaxpool_avg_pool_{direction}_v3", jax.ShapeDtypeStruct(result, dtypes[1])
     )
     attributes = {name: np.int64(value) for name, value in (VALID | lists).items()}
     attributes["ties_away"] = False
@@ -61,6 +62,8 @@ def raw_call(
         ({"dilation": [2**63 - 1]}, "reaches 2"),
         ({"pad_low": [-(2**63)]}, "reaches 2"),
         ({"pad_low": [2], "windows": (2, 5, 3)}, "no cell to count"),
+        ({"size": [16]}, "split between devices"),
+        ({"size": [8, 8]}, "differ in length"),
         ({"divisor": np.inf}, "not finite"),
         ({"mode": [6]}, "mode is unknown"),
         ({"mode": [5]}, "does not suit"),

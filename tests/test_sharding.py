@@ -32,6 +32,7 @@ CASES = {
     "wrap": fixed(SHAPE, [1, 2], 3, 1, 1, pad_mode="wrap"),
 }
 BATCH, ROWS, CHANNELS = P(("a", "b")), P(None, ("a", "b")), P("a", None, None, "b")
+AUTO = (AxisType.Auto,) * 2
 KINDS = pytest.mark.parametrize(
     "kind", [AxisType.Auto, AxisType.Explicit], ids=["auto", "explicit"]
 )
@@ -43,7 +44,7 @@ def run(case, kind, spec, implementation=None, wrap=lambda f: f, sizes=(2, 2), *
 
 
 def custom_call_shapes(text):
-    calls = re.findall(r"= f32\[([\d,]*)\].* custom-call\(.*jaxpool_avg_pool_(\w+)_v2", text)
+    calls = re.findall(r"= f32\[([\d,]*)\].* custom-call\(.*jaxpool_avg_pool_(\w+)_v3", text)
     assert {direction for _, direction in calls} == {"forward", "backward"}
     return [tuple(map(int, shape.split(","))) for shape, _ in calls]
 
@@ -80,11 +81,38 @@ def test_shard_map_over_part_of_the_mesh(name, implementation):
 
 
 @pytest.mark.parametrize("name", ["strided", "adaptive", "global", "wrap"])
-def test_sharded_channels_need_no_communication(name):
-    text, collectives = run(CASES[name], AxisType.Explicit, CHANNELS, "ffi")
+@KINDS
+def test_sharded_channels_need_no_communication(name, kind):
+    text, collectives = run(CASES[name], kind, CHANNELS, "ffi" if name == "global" else None)
     assert not collectives
     assert {(shape[0], shape[3]) for shape in custom_call_shapes(text)} == {(4, 2)}
-    assert not run(CASES[name], AxisType.Auto, CHANNELS, "xla")[1]
+    assert not run(CASES[name], kind, CHANNELS, "xla")[1]
+
+
+@pytest.mark.parametrize("spec", [CHANNELS, P("b", None, None, "a"), P(None, "a", None, "b")])
+def test_sharded_channels_on_a_mixed_mesh(spec):
+    sharding = NamedSharding(make_mesh((2, 2), (AxisType.Explicit, AxisType.Auto)), spec)
+    text, collectives = check_sharded(CASES["strided"], sharding, CASES["strided"].function())
+    assert collectives <= {"collective-permute"}
+    assert {shape[3] for shape in custom_call_shapes(text)} == {2}
+
+
+def test_sharded_channels_with_no_mesh_set_and_after_export():
+    case, sharding = CASES["strided"], NamedSharding(make_mesh((2, 2), AUTO), CHANNELS)
+    x, pool = random_array(SHAPE), jax.jit(case.function(), in_shardings=sharding)
+    exported = jax.export.export(pool, disabled_checks=jaxpool.EXPORT_DISABLED_CHECKS)(x)
+    restored = jax.jit(jax.export.deserialize(exported.serialize()).call)
+    for f, operand in (pool, x), (restored, jax.device_put(x, sharding)):
+        assert "all-gather" not in f.lower(operand).compile().as_text()
+        assert_pooled(f(operand), case.oracle.forward, x)
+
+
+@pytest.mark.parametrize("implementation", [None, "xla"])
+def test_area_over_a_sharded_global_axis_does_not_overflow(implementation):
+    with jax.set_mesh(make_mesh((4,), (AxisType.Explicit,))):
+        x = jax.device_put(np.full((8, 5001), 1e35, np.float32), P("a"))
+        y = jaxpool.area_resize(x, (1, 5000), axes=(0, 1), implementation=implementation)
+    np.testing.assert_allclose(y, 1e35, rtol=1e-6)
 
 
 @pytest.mark.parametrize("name", ["overlapping", "strided", "adaptive", "long"])

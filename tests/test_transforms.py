@@ -15,7 +15,7 @@ import jaxpool
 
 X = jnp.asarray(random_array((2, 30, 3)))
 MASK = random_array((2, 30, 1), seed=5) > 0
-FORWARD, BACKWARD = "jaxpool_avg_pool_forward_v2", "jaxpool_avg_pool_backward_v2"
+FORWARD, BACKWARD = "jaxpool_avg_pool_forward_v3", "jaxpool_avg_pool_backward_v3"
 close = functools.partial(np.testing.assert_allclose, atol=1e-5)
 
 FUNCTIONS = {

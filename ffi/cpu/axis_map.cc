@@ -4,6 +4,8 @@
 #include <map>
 #include <numeric>
 
+#include "cpu/areas.h"
+
 namespace jaxpool::cpu {
 namespace {
 
@@ -79,6 +81,7 @@ int64_t AxisMap::period() const {
 
 int64_t AxisMap::phase() const {
   if (meets_border_) return -1 - results_.begin;
+  if (has_unlisted_overlaps(axis_)) return sources_.size();
   // All the tiles within one long window copy its source.
   if (backward_ && sources_.size() == 1 && axis_.dilation == 1 && has_uniform_divisor(axis_) &&
       axis_.windows_of(results_.begin).count && axis_.windows_of(results_.end - 1).count)
@@ -115,10 +118,13 @@ Grid AxisMap::grid() const {
 }
 
 // In whole numbers, so that exact sums stay exact. A window's overlaps add up to its divisor.
-void AxisMap::list_areas(Tables& tables) const {
+Areas AxisMap::areas() const {
   const int64_t common = std::gcd(axis_.size, axis_.windows);
-  const int64_t result = problem_->sources(axis_) / common,
-                source = problem_->results(axis_) / common;
+  return {0, problem_->sources(axis_) / common, problem_->results(axis_) / common};
+}
+
+void AxisMap::list_areas(Tables& tables) const {
+  const int64_t result = areas().result_length, source = areas().source_length;
   for (int64_t i = results_.begin; i < results_.end; ++i) {
     const int64_t first = tables.map.size();
     for (int64_t j = i * result / source; j * source < (i + 1) * result; ++j) {
@@ -197,7 +203,7 @@ Windows AxisMap::windows(const std::vector<double>& factors, Tables& tables) con
       tables.map.push_back(borders.cell_at(p) - sources_.begin);
     windows.map = tables.map.data();
     if (!halves_ends_) return windows;
-    // Both factors are exact, though a source past half of the range overflows.
+    // Both factors are exact.
     const auto weight = [&](int64_t cell) { return cell == 0 || cell == axis_.size - 1 ? 2. : 1.; };
     for (const int64_t source : tables.map)
       tables.weights.push_back(weight(sources_.begin + source));
@@ -207,6 +213,11 @@ Windows AxisMap::windows(const std::vector<double>& factors, Tables& tables) con
     return windows;
   }
   Windows windows{};
+  if (has_unlisted_overlaps(axis_)) {
+    windows.results = results_.size(), windows.sources = sources_.size();
+    windows.areas = areas();
+    return windows;
+  }
   if (meets_border_ || axis_.mode == Mode::kArea) {
     meets_border_ ? list_readers(factors, tables) : list_areas(tables);
     windows = listed(tables);

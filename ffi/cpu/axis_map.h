@@ -46,6 +46,7 @@ class AxisMap {
   AxisMap(const Problem& problem, const Axis& axis, Range results, bool backward);
   int64_t period() const;
   Grid grid() const;
+  Areas areas() const;
   Windows listed(const Tables& tables) const;
   void list_areas(Tables& tables) const;
   void list_readers(const std::vector<double>& factors, Tables& tables) const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cpu/areas.h"
 #include "cpu/weights.h"
 
 namespace jaxpool::cpu {
@@ -28,8 +29,11 @@ class Blocks {
     block_.src_type = src.dtype, block_.dst_type = dst.dtype;
     block_.spare = kFirstScratch + plan.steps.size();
     block_.chain = kErrorBudget / std::clamp<int64_t>(plan.steps.size(), 2, kErrorBudget / 2);
-    block_.scaling.divides = last && divides(plan);
-    const double divisor = last ? uniform_divisor(plan.problem) : 1;
+    const bool each_divides = divides_in_each_step(plan.problem);
+    block_.scaling.divides = (last || each_divides) && divides(plan);
+    double divisor = last && !each_divides ? uniform_divisor(plan.problem) : 1;
+    for (int d = step.begin; each_divides && d < step.end; ++d)
+      divisor *= uniform_divisor(plan.problem.axes[d]);
     block_.scaling.all = block_.scaling.divides ? divisor : 1 / divisor;
     if (const auto& rounding = plan.problem.rounding) {
       const bool subtracts = plan.steps[0].end == 0 ? step.end == 0 : last;
@@ -48,6 +52,7 @@ class Blocks {
       windows =
           pass == Pass::kFolding ? maps[d].folding(tables) : maps[d].windows(factors_[d], tables);
       windows.src_pitch = src.pitches[d], windows.dst_pitch = dst.pitches[d];
+      windows.areas.axis = d;
     }
     find_planes(find_lanes(), plan.width);
     if (plan.problem.weighted && src.place.buffer == kOperand)

@@ -1,5 +1,6 @@
 #include "cpu/cache.h"
 
+#include <algorithm>
 #include <map>
 #include <mutex>
 
@@ -9,12 +10,14 @@ namespace jaxpool::cpu {
 
 // That is thousands of problems, so starting afresh beyond it is rare enough.
 constexpr int64_t kMostBytes = 64 << 20;
+// Plans for huge arrays can pass it by themselves. Those of one program must not evict each other.
+constexpr int64_t kLargestPlansKept = 8;
 
 std::shared_ptr<const Schedules> schedules_for(const Problem& problem) {
   static struct Cache {
     std::mutex mutex;
     std::map<Key, std::shared_ptr<const Schedules>> entries;
-    int64_t bytes = 0;
+    int64_t bytes = 0, largest = 0;
   }& cache = *new Cache;  // XLA's threads may outlive the static destructors
 
   const Key key = key_of(problem);
@@ -27,7 +30,9 @@ std::shared_ptr<const Schedules> schedules_for(const Problem& problem) {
     bytes += schedules->emplace_back(plan, instruction_set()).bytes;
   }
   lock.lock();
-  if (cache.bytes > kMostBytes) cache.entries.clear(), cache.bytes = 0;
+  if (cache.bytes > std::max(kMostBytes, kLargestPlansKept * cache.largest))
+    cache.entries.clear(), cache.bytes = cache.largest = 0;
+  cache.largest = std::max(cache.largest, bytes);
   if (cache.entries.emplace(key, schedules).second) cache.bytes += bytes;
   return schedules;
 }

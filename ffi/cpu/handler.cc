@@ -3,6 +3,7 @@
 #include "binding.h"
 #include "cpu/cache.h"
 #include "cpu/job.h"
+#include "cpu/rescaling.h"
 
 namespace jaxpool::cpu {
 namespace {
@@ -19,19 +20,22 @@ struct Cpu {
     return future;
   }
 
+  // `redo` is called if a number overflowed or underflowed.
   static ffi::Future run(ffi::ThreadPool pool, Problem problem, const void* operand, void* result,
-                         Weights weights = {}) {
+                         Weights weights = {}, std::function<void()> redo = {}) {
     advise_huge_pages(result, problem.result_elements() * size_of(problem.result_type()));
     const auto promise = std::make_shared<ffi::Promise>();
-    const auto done = [promise](std::exception_ptr error) {
+    auto done = [promise, redo = std::move(redo)](std::exception_ptr error, bool left_range) {
       try {
-        error ? std::rethrow_exception(error) : promise->SetAvailable();
+        if (error) std::rethrow_exception(error);
+        if (left_range && redo) redo();
+        promise->SetAvailable();
       } catch (...) {
         promise->SetError(current_error());
       }
     };
     const auto job = std::make_shared<Job>(schedules_for(problem), operand, result,
-                                           pool.num_threads(), done, weights);
+                                           pool.num_threads(), std::move(done), weights);
     ffi::Future future(*promise);
     try {
       for (int64_t i = 1; i < job->threads(); ++i) pool.Schedule([job, i] { job->work(i); });
@@ -59,8 +63,14 @@ ffi::Future handle_weighted(ffi::ThreadPool pool, ffi::AnyBuffer operand, ffi::A
     }
     Problem problem = make_problem(call);
     if (problem.result_elements() == 0) return Cpu::finish(ffi::Error::Success());
-    return Cpu::run(pool, std::move(problem), operand.untyped_data(), result->untyped_data(),
-                    {before.untyped_data(), after.untyped_data(), fill.untyped_data()});
+    const void* const from = operand.untyped_data();
+    void* const to = result->untyped_data();
+    const Weights data{before.untyped_data(), after.untyped_data(), fill.untyped_data(),
+                       usual_weight_scale(call.dtype)};
+    return Cpu::run(pool, std::move(problem), from, to, data, [=, call = std::move(call)] {
+      if (!pool_with_centred_weights(call, from, to, data))
+        pool_with_wide_exponents(call, from, to, data);
+    });
   } catch (...) {
     return Cpu::finish(current_error());
   }

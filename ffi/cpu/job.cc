@@ -1,12 +1,16 @@
 #include "cpu/job.h"
 
 #include <algorithm>
+#include <cfenv>
+
+#include "cpu/overflow.h"
 
 namespace jaxpool::cpu {
 namespace {
 
 constexpr int64_t kBytesPerThread = 256 << 10;  // less is done before another thread wakes
 constexpr int64_t kBytesPerClaim = 64 << 10;    // each claim waits for the stores before it
+constexpr int kRangeFlags = FE_OVERFLOW | FE_UNDERFLOW;
 
 int64_t useful_threads(const Schedule& schedule, int64_t most) {
   const int64_t bytes = schedule.plan.problem.bytes();
@@ -16,7 +20,7 @@ int64_t useful_threads(const Schedule& schedule, int64_t most) {
 }  // namespace
 
 Job::Job(std::shared_ptr<const Schedules> schedules, const void* operand, void* result,
-         int64_t most_threads, std::function<void(std::exception_ptr)> done, Weights weights)
+         int64_t most_threads, Done done, Weights weights)
     : schedules_(std::move(schedules)),
       operand_(operand),
       weights_(weights),
@@ -42,7 +46,9 @@ void Job::run(std::optional<Worker>& worker, size_t schedule, int64_t begin, int
     if (!worker)
       worker.emplace((*schedules_)[schedule], schedule ? sums_ : operand_,
                      schedule ? result_ : sums_, weights_);
+    if (std::fetestexcept(kRangeFlags)) std::feclearexcept(kRangeFlags);
     for (int64_t tile = begin; tile < end; ++tile) worker->run(tile);
+    if (const int flags = std::fetestexcept(kRangeFlags)) range_flags_ |= flags;
   } catch (...) {
     if (!failed_.exchange(true)) error_ = std::current_exception();
   }
@@ -62,7 +68,18 @@ void Job::work(int64_t thread) noexcept {
   if (claimed == 0 || (unfinished_ -= claimed) > 0) return;
   worker.reset();
   if (schedules_->size() > 1) run(worker, 1, 0, schedules_->back().tiles);
-  done_(error_);
+  finish();
+}
+
+void Job::finish() noexcept {
+  try {
+    if (!failed_ && (range_flags_ & FE_OVERFLOW) &&
+        can_overflow_early(schedules_->front().plan.problem))
+      mend_overflow(*schedules_, operand_, result_);
+  } catch (...) {
+    error_ = std::current_exception();
+  }
+  done_(error_, range_flags_ != 0);
 }
 
 }  // namespace jaxpool::cpu

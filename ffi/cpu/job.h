@@ -15,9 +15,12 @@ namespace jaxpool::cpu {
 // thread pool, so blocking could starve it.
 class Job {
  public:
-  // `done` is called once, by the thread that finishes last, with any exception.
+  // Called once, by the thread that finishes last. It learns of any exception, and whether a number
+  // overflowed or underflowed on the way.
+  using Done = std::function<void(std::exception_ptr, bool left_range)>;
+
   Job(std::shared_ptr<const Schedules> schedules, const void* operand, void* result,
-      int64_t most_threads, std::function<void(std::exception_ptr)> done, Weights weights = {});
+      int64_t most_threads, Done done, Weights weights = {});
 
   int64_t threads() const { return shares_.size(); }
 
@@ -31,6 +34,7 @@ class Job {
   };
 
   void run(std::optional<Worker>& worker, size_t schedule, int64_t begin, int64_t end) noexcept;
+  void finish() noexcept;
 
   std::shared_ptr<const Schedules> schedules_;
   const void* operand_;
@@ -42,7 +46,8 @@ class Job {
   std::atomic<int64_t> unfinished_;
   std::atomic<bool> failed_ = false;
   std::exception_ptr error_;
-  std::function<void(std::exception_ptr)> done_;
+  std::atomic<int> range_flags_ = 0;  // of <cfenv>, from all threads
+  Done done_;
 };
 
 }  // namespace jaxpool::cpu

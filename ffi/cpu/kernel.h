@@ -15,8 +15,18 @@
 namespace jaxpool::cpu {
 
 // Buffers are numbered. The first four start at the current tile. A weighted mean has weights that
-// go with its operand (before) and with its result (after), and one fill value.
-enum : int64_t { kOperand, kResult, kBefore, kAfter, kFill, kFirstScratch };
+// go with its operand (before) and with its result (after), one fill value, and one factor for all
+// its weights. kTileStart holds the index of the tile's first result along each axis.
+enum : int64_t {
+  kOperand,
+  kResult,
+  kBefore,
+  kAfter,
+  kFill,
+  kWeightScale,
+  kTileStart,
+  kFirstScratch
+};
 struct Place {
   int64_t buffer, bytes;
 };
@@ -40,6 +50,11 @@ struct Grid {
   int64_t window, stride, dilation, origin;
 };
 
+// Area resizing without spans. Along `axis`, results and sources lie end to end with these lengths.
+struct Areas {
+  int64_t axis, result_length, source_length;
+};
+
 // A pooled axis of a tile, borders included.
 struct Windows {
   const Span* spans;
@@ -53,6 +68,7 @@ struct Windows {
   // If not null, source i of all the above really lies at map[i]. So borders repeat cells, and a
   // result can list any sources with any weights.
   const int64_t* map = nullptr;
+  Areas areas = {};  // in place of the spans, if those are null
 };
 
 constexpr Span kOneSource{0, 1, 1};
@@ -138,6 +154,9 @@ struct InstructionSet {
   int vector_bytes;
   void (*plan)(const Block&, Program&);  // hands the block to the kernel that suits it
   void (*weigh)(const Weighing&, Program&);
+  // One element of a floating-point array, for the rare paths that need no speed.
+  double (*read)(DType, const void* data, int64_t index);
+  void (*write)(DType, void* data, int64_t index, double value);
 };
 
 }  // namespace jaxpool::cpu

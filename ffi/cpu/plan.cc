@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cpu/areas.h"
 #include "cpu/borders.h"
 #include "cpu/tiling.h"
 
@@ -83,6 +84,12 @@ bool should_extend(const Plan& plan, const Step& step) {
   const Problem& problem = plan.problem;
   if (!is_pooled(problem.axes[step.begin - 1]) || step.end - step.begin == kMostFusedAxes)
     return false;
+  double divisor = 1;
+  for (int d = step.begin - 1; d < step.end; ++d) {
+    if (has_unlisted_overlaps(problem.axes[d])) return false;
+    divisor *= uniform_divisor(problem.axes[d]);
+  }
+  if (divides_in_each_step(problem) && divisor > kMostExactDivisor) return false;
   const int64_t lanes = lanes_of(problem, {step.begin - 1, step.end});
   if (lanes < plan.width) {
     const Step longer{step.begin - 1, step.end};
@@ -163,6 +170,12 @@ std::vector<Step> steps_of(const Plan& plan) {
   return steps;
 }
 
+bool is_tiled(const Axis& axis) {
+  return axis.mode == Mode::kPlain && axis.window == axis.stride && axis.dilation == 1 &&
+         axis.pad_low == 0 && axis.windows * axis.window == axis.data_end &&
+         axis.data_end == axis.size;
+}
+
 Plan make_plan(Problem problem, DType result_type, const InstructionSet& isa) {
   const int width = isa.vector_bytes / size_of(sum_type(problem.dtype));
   Plan plan{std::move(problem), result_type, width, false, {}, {}};
@@ -190,9 +203,17 @@ int64_t parts_of(const Problem& problem) {
 
 std::vector<Plan> make_plans(Problem problem, const InstructionSet& isa) {
   const DType dtype = problem.result_type(), sums = sum_type(dtype);
-  merge_global_axes(problem);
-
   std::vector<Plan> plans;
+  if (divides_in_each_step(problem)) {
+    for (Axis& axis : problem.axes) {  // whole ratios, if float32 cannot sum their windows exactly
+      if (axis.window <= kMostExactDivisor || !is_tiled(axis)) continue;
+      axis.window = 0, axis.stride = 1, axis.mode = Mode::kArea;
+    }
+    plans.push_back(make_plan(std::move(problem), dtype, isa));
+    return plans;
+  }
+
+  merge_global_axes(problem);
   const int64_t wanted = parts_of(problem);
   if (wanted <= 1) {
     plans.push_back(make_plan(std::move(problem), dtype, isa));

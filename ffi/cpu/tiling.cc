@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "cpu/areas.h"
+
 namespace jaxpool::cpu {
 namespace {
 
@@ -114,6 +116,10 @@ class Tiler {
     // A row fills a few vectors, unless each result has long sums anyway.
     if (d == rank_ - 2 && problem_.sources(axis) / results(d) < kLeastLanes)
       unit = ceil_div(kLeastLanes / 2, channels);
+    if (axis.adaptive() && results(d) > kMostExactDivisor) {
+      const int64_t period = results(d) / std::gcd(axis.size, axis.windows);
+      if (period <= kLongestListedPeriod) return ceil_div(unit, period) * period;
+    }
     if (!problem_.backward || axis.stride > kMostAlignedStride) return unit;
     return ceil_div(unit, axis.stride) * axis.stride;
   }

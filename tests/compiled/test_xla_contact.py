@@ -23,14 +23,14 @@ def both_directions(case):
 def test_the_handlers_are_found():
     text = h100.compile_for(both_directions(CASE), SHAPE, "float32").as_text()
     for direction in "forward", "backward":
-        assert f'custom_call_target="jaxpool_avg_pool_{direction}_v2"' in text
+        assert f'custom_call_target="jaxpool_avg_pool_{direction}_v3"' in text
 
 
 @pytest.mark.parametrize("direction", ["forward", "backward"])
 def test_the_handlers_of_stored_version_1_programs_are_found(direction):
     name = f"jaxpool_avg_pool_{direction}_v1"
     attributes = _ffi_lowering.attributes(CASE.pooling)
-    del attributes["mode"]
+    del attributes["mode"], attributes["size"]
     call = jax.ffi.ffi_call(name, jax.ShapeDtypeStruct(SHAPE, "float32"))
     assert name in h100.compile_for(lambda x: call(x, **attributes), SHAPE, "float32").as_text()
 
@@ -54,6 +54,7 @@ def test_a_missing_handler_would_be_noticed():
     "kind, spec",
     [
         (AxisType.Auto, jax.P("d")),
+        (AxisType.Auto, jax.P(None, None, None, "d")),
         (AxisType.Explicit, jax.P("d")),
         (AxisType.Explicit, jax.P(None, "d")),
         (AxisType.Explicit, jax.P(None, None, None, "d")),
@@ -64,7 +65,7 @@ def test_four_devices_need_no_all_gather(kind, spec, case):
     mesh = Mesh(np.array(h100.devices(4)), ("d",), axis_types=(kind,))
     operand = jax.ShapeDtypeStruct(SHAPE, "float32", sharding=NamedSharding(mesh, spec))
     text = jax.jit(both_directions(case)).lower(operand).compile().as_text()
-    assert "jaxpool_avg_pool_forward_v2" in text
+    assert "jaxpool_avg_pool_forward_v3" in text
     assert "all-gather" not in text
 
 

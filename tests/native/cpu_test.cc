@@ -10,6 +10,7 @@
 
 #include "cpu/borders.h"
 #include "cpu/isa.h"
+#include "cpu/rescaling.h"
 #include "harness.h"
 #include "run_cpu.h"
 
@@ -21,10 +22,25 @@ extern const InstructionSet wide_kernels;
 
 namespace {
 
+// Area resizing along an axis too long for its overlaps to be listed, and along a short one.
+Call long_area_call(Call call, int seed) {
+  std::mt19937_64 bits(seed);
+  const int64_t lanes = bits() % 4 ? 1 + bits() % 3 : 17, rows = lanes < 17 ? 1 + bits() % 3 : 1;
+  int64_t cells = 70000 + bits() % 9000, windows = 1 + bits() % (bits() % 2 ? 70000 : 40);
+  if (bits() % 3 == 0) std::swap(cells, windows);
+  call.axes = {0, 1}, call.window = call.pad_low = call.pad_high = {0, 0};
+  call.stride = call.dilation = {1, 1};
+  call.modes.assign(2, static_cast<int>(Mode::kArea));
+  call.operand_shape = {rows, cells, lanes}, call.result_shape = {(rows + 1) / 2, windows, lanes};
+  if (call.backward) call.operand_shape.swap(call.result_shape);
+  return call;
+}
+
 // A few are large, and a few more are what only a narrow class of calls reaches.
 Call call_for(int seed) {
   if (seed % 32 == 0) return test::random_call(seed, 100000, 600000);
   Call call = test::random_call(seed, 1, 30000);
+  if (seed % 128 == 10) return long_area_call(call, seed);
   if (seed % 32 > 9) return call;
   const int64_t n = seed / 32, k = 2 << n % 3, w = 16 + n % 23, h = 2 + n % 5, c = 1 + n % 7;
   call.axes = {1, 2};
@@ -108,9 +124,9 @@ int main(int argc, char** argv) {
   std::map<std::string, int> reached;
   for (const cpu::InstructionSet* isa : isas) {
     const std::string prefix = std::string(isa->name) + " ";
-    for (const char* kernel :
-         {"cascade", "fold", "gather", "halve", "halve bytes", "integer strips", "lines",
-          "narrow gather", "permute", "prefix", "roll", "scan", "weigh", "weighted scan"})
+    for (const char* kernel : {"cascade", "fold", "gather", "halve", "halve bytes",
+                               "integer strips", "lines", "narrow gather", "overlap", "permute",
+                               "prefix", "roll", "scan", "weigh", "weighted scan"})
       reached[prefix + kernel];
     if (isa->vector_bytes >= 32) reached[prefix + "pack"];
     if (isa->vector_bytes >= 64) reached[prefix + "slide"];
@@ -120,8 +136,9 @@ int main(int argc, char** argv) {
   }
 
   for (int seed = first; seed < first + count; ++seed) {
-    Call call =
-        seed % 3 || seed % 32 == 8 ? call_for(seed) : test::with_cpu_features(call_for(seed), seed);
+    Call call = seed % 3 || seed % 32 == 8 || seed % 128 == 10
+                    ? call_for(seed)
+                    : test::with_cpu_features(call_for(seed), seed);
     if (seed % 7 == 0) call = test::with_weights(call, seed);
     std::vector<test::Pool> pools;
     for (const cpu::InstructionSet* isa : isas) {
@@ -155,6 +172,14 @@ int main(int argc, char** argv) {
         }
       };
       pools.push_back(pool);
+    }
+    if (!call.before_shape.empty()) {
+      pools.push_back([&](const Problem&, const void* operand, void* result, test::Weights w) {
+        cpu::pool_with_centred_weights(call, operand, result, {w[0], w[1], w[2]});
+      });
+      pools.push_back([&](const Problem&, const void* operand, void* result, test::Weights w) {
+        cpu::pool_with_wide_exponents(call, operand, result, {w[0], w[1], w[2]});
+      });
     }
     test::check(call, pools, seed % 5 == 0);
   }

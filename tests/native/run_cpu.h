@@ -14,7 +14,7 @@ inline void run_cpu(std::shared_ptr<const cpu::Schedules> schedules, const void*
                     void* result, int64_t threads, cpu::Weights weights = {}) {
   std::exception_ptr failure;
   cpu::Job job(
-      schedules, operand, result, threads, [&](std::exception_ptr error) { failure = error; },
+      schedules, operand, result, threads, [&](std::exception_ptr error, bool) { failure = error; },
       weights);
   std::vector<std::thread> helpers;
   for (int64_t i = 0; i + 1 < job.threads(); ++i) helpers.emplace_back([&job, i] { job.work(i); });

@@ -56,7 +56,7 @@ int64_t bytes_in_parts(int64_t cells) {
   const auto schedules = cpu::schedules_for(make_problem(call));
   std::vector<float> operand(2 * cells * 64), result(2 * 64);
   allocated = 0;
-  cpu::Job(schedules, operand.data(), result.data(), 1, [](std::exception_ptr) {}).work(0);
+  cpu::Job(schedules, operand.data(), result.data(), 1, [](std::exception_ptr, bool) {}).work(0);
   return schedules->size() > 1 ? allocated : 0;
 }
 

@@ -4,8 +4,11 @@
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
 
-Planner plan_cascade, plan_fold, plan_halve, plan_lines, plan_roll, plan_scan, plan_slide;
+Planner plan_cascade, plan_fold, plan_halve, plan_lines, plan_overlap, plan_roll, plan_scan,
+    plan_slide;
 void plan_weigh(const Weighing&, Program&);
+double read_element(DType, const void*, int64_t);
+void write_element(DType, void*, int64_t, double);
 
 namespace {
 
@@ -25,11 +28,12 @@ constexpr double kLeastScannedVectors = 2;  // of lanes, which a scan covers wit
 
 struct Shape : Block {
   int64_t width, taps = 0;  // the most sources of a result
-  double mean_taps = 0, overlap, permute_cost, fold_cost, cascade_cost;
-  bool is_flat;  // whether the results form one row
+  double mean_taps = 0, overlap = 0, permute_cost = 0, fold_cost = 0, cascade_cost = 0;
+  bool is_flat = false;  // whether the results form one row
 
   explicit Shape(const Block& block) : Block(block), width(width_of(block)) {
     const Windows& w = along;
+    if (!w.spans) return;
     for (const Span* span = w.spans; span < w.spans + w.results; ++span) {
       taps = max(taps, span->count);
       mean_taps += static_cast<double>(span->count) / w.results;
@@ -54,6 +58,8 @@ struct Shape : Block {
       cascade_cost = kImpossible;
   }
 };
+
+bool has_no_spans(const Shape& s) { return !s.along.spans; }
 
 bool weighs(const Shape& s) { return s.plane_weights >= 0; }
 
@@ -107,12 +113,19 @@ constexpr struct {
   bool (*suits)(const Shape&);
   Planner* plan;
 } kKernels[] = {
-    {"weighted scan", weighs, plan_scan},  {"halve", halves, plan_halve},
-    {"gather", centres, plan_gather},      {"roll", rolls, plan_roll},
-    {"lines", permutes_lines, plan_lines}, {"gather", is_fused, plan_gather},
-    {"slide", slides, plan_slide},         {"fold", folds, plan_fold},
-    {"cascade", cascades, plan_cascade},   {"permute", permutes, plan_permute},
-    {"gather", gathers, plan_gather},      {"scan", always, plan_scan},
+    {"overlap", has_no_spans, plan_overlap},
+    {"weighted scan", weighs, plan_scan},
+    {"halve", halves, plan_halve},
+    {"gather", centres, plan_gather},
+    {"roll", rolls, plan_roll},
+    {"lines", permutes_lines, plan_lines},
+    {"gather", is_fused, plan_gather},
+    {"slide", slides, plan_slide},
+    {"fold", folds, plan_fold},
+    {"cascade", cascades, plan_cascade},
+    {"permute", permutes, plan_permute},
+    {"gather", gathers, plan_gather},
+    {"scan", always, plan_scan},
 };
 
 }  // namespace
@@ -129,6 +142,10 @@ void plan_block(const Block& block, Program& program) {
 }  // namespace jaxpool::cpu::JAXPOOL_ISA
 
 namespace jaxpool::cpu {
-extern const InstructionSet JAXPOOL_KERNELS{JAXPOOL_NAME, JAXPOOL_VECTOR_BYTES,
-                                            JAXPOOL_ISA::plan_block, JAXPOOL_ISA::plan_weigh};
+extern const InstructionSet JAXPOOL_KERNELS{JAXPOOL_NAME,
+                                            JAXPOOL_VECTOR_BYTES,
+                                            JAXPOOL_ISA::plan_block,
+                                            JAXPOOL_ISA::plan_weigh,
+                                            JAXPOOL_ISA::read_element,
+                                            JAXPOOL_ISA::write_element};
 }

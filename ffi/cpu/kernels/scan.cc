@@ -32,6 +32,7 @@ struct Scan : Frame {
   int64_t down_ahead;
   int64_t strip_bytes;  // the most
   Place lower;          // a strip for each window of a group
+  double weight_scale = 1;
 };
 
 // The part of a sum that is too long for float32.
@@ -65,7 +66,8 @@ struct Walk {
             kPlain ? 1 : static_cast<const typename St::S*>(s.weights)[at * s.weight_pitch];
         if (weight == 0) continue;
         const auto* from = src + (!kPlain && s.map ? s.map[at] : at) * s.src_pitch;
-        recent.add(St::from(from, St::last_of(s.lanes)), weight);
+        recent.add(St::from(from, St::last_of(s.lanes)),
+                   kPlain ? 1 : weight * typename St::S(s.weight_scale));
         if (ahead) prefetch<St::n * sizeof(*src)>(from, ahead);
       }
       if (kPlain || done == count) break;
@@ -86,6 +88,7 @@ void scan(const void* arguments, Buffers buffers) {
   assert(int64_t{sizeof(St)} <= s.strip_bytes);
   St* const lower = at<St>(buffers, s.lower);
   Total<St> total;
+  if (s.plane_weights >= 0) s.weight_scale = *at<S>(buffers, {kWeightScale, 0});
   for (int64_t plane = 0; plane < s.planes.count; ++plane) {
     if (s.plane_weights >= 0) s.weights = at<S>(buffers, {kBefore, 0}) + plane * s.plane_weights;
     const Result* results = s.results.data;

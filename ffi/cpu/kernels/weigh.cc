@@ -26,6 +26,7 @@ void weigh(const void* arguments, Buffers buffers) {
   constexpr int W = kWidth<S>;
   const Weigh w = *static_cast<const Weigh*>(arguments);
   const S fill = kDivides && w.weights == kAfter ? *at<S>(buffers, {kFill, 0}) : 0;
+  const S scale = *at<S>(buffers, {kWeightScale, 0});
   const auto cover = [](int64_t count, auto f) JAXPOOL_LAMBDA {
     for (int64_t i = 0; i < count - W; i += W) f(i);
     f(count - W);
@@ -36,8 +37,12 @@ void weigh(const void* arguments, Buffers buffers) {
     const S* const weights = at<S>(buffers, {w.weights, 0}) + row.weight;
     const auto apply = [&](auto n, int64_t i, auto weight) JAXPOOL_LAMBDA {
       using V = decltype(weight);
-      const V x = load<n>(src + i);
-      store<n>(dst + i, weight != 0 ? (kDivides ? x / weight : x * weight) : fill - V{});
+      // A total that has overflowed must do so again here, or the job would not learn of it.
+      const S most = sizeof(S) == 4 ? __FLT_MAX__ : __DBL_MAX__;
+      const V bounded =
+          kDivides ? (weight >= -most && weight <= most ? weight : most - V{}) : weight;
+      const V x = load<n>(src + i), scaled = bounded * scale;
+      store<n>(dst + i, weight != 0 ? (kDivides ? x / scaled : x * scaled) : fill - V{});
       w.weights == kBefore ? prefetch(src + i, w.ahead) : prefetch(dst + i, w.ahead);
     };
     if (w.lanes >= W) {

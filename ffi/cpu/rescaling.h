@@ -1,0 +1,19 @@
+// Weighted means in which a product, a total or a quotient leaves the range of its type.
+#pragma once
+
+#include "cpu/worker.h"
+
+namespace jaxpool::cpu {
+
+// Weights from `exp` reach down to the least number, but seldom up to the largest. Times this power
+// of two, their products stay in range at the first try.
+double usual_weight_scale(DType dtype);
+
+// The second try, with the weights scaled to lie about 1. It takes the same kernels, so the scale
+// changes no bit of a result. Returns whether every number stayed in range.
+bool pool_with_centred_weights(const Call& call, const void* operand, void* result, Weights);
+
+// The last try, which serves any mix of magnitudes, slowly.
+void pool_with_wide_exponents(const Call& call, const void* operand, void* result, Weights);
+
+}  // namespace jaxpool::cpu

@@ -1,0 +1,81 @@
+"""The derivatives of weighted means with respect to their weights."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from jaxpool import _primitives, _sharding
+from jaxpool._dtypes import widen
+from jaxpool._floats import toward_one
+
+# The identity, whose transpose turns infinities and NaNs into zeros.
+_finite_cotangent_p = Primitive("finite_cotangent")
+_finite_cotangent_p.def_impl(lambda x: x)
+_finite_cotangent_p.def_abstract_eval(lambda x: x)
+ad.deflinear2(_finite_cotangent_p, lambda g, _: [jnp.where(jnp.isfinite(g), g, 0)])
+batching.defvectorized(_finite_cotangent_p)
+mlir.register_lowering(_finite_cotangent_p, lambda _, x: [x])
+
+
+@jax.custom_jvp
+def finite_at_zeros(weights: jax.Array) -> jax.Array:
+    """`weights`. The gradient of a zero among them is 0 where it would overflow.
+
+    Such a weight often hides a huge placeholder. Its gradient goes on to be multiplied by the mask
+    that made it zero, and an infinity would then turn the whole gradient into NaN.
+    """
+    return weights
+
+
+@finite_at_zeros.defjvp
+def _finite_at_zeros_jvp(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+    (w,), (dw,) = primals, tangents
+    return finite_at_zeros(w), jnp.where(w == 0, _finite_cotangent_p.bind(dw), dw)
+
+
+def _at_zeros_finite(cells: jax.Array, weights: jax.Array) -> jax.Array:
+    return jnp.where((weights != 0) | jnp.isfinite(cells), cells, 0)
+
+
+def of_forward(
+    x: jax.Array,
+    w: jax.Array,
+    dw: jax.Array,
+    has_mean: jax.Array,
+    means: jax.Array,
+    *,
+    is_mask: bool,
+    **params: Any,
+) -> jax.Array:
+    """The tangent (pool(dw x) - means pool(dw)) / pool(w), which never squares a total."""
+    pooling = params["pooling"]
+    pool = functools.partial(
+        _primitives.pool, pooling=pooling, implementation=params["implementation"]
+    )
+    # A NaN that is in no mean must not reach its weight's gradient.
+    splits = _sharding.splits_of(jax.typeof(w), pooling.positions)
+    uses = _primitives.backward_p.bind(has_mean.astype(w.dtype), **params | {"splits": splits})
+    cells = _at_zeros_finite(jnp.where(uses > 0, widen(x), 0), w)
+    factor = toward_one(w, pooling.positions)
+    w, dw = w * factor, dw * factor
+    change = pool(dw * cells) - jnp.where(has_mean, means, 0) * pool(dw)
+    return (jnp.where(has_mean, change, 0) / jnp.where(has_mean, pool(w), 1)).astype(x.dtype)
+
+
+def of_backward(
+    g: jax.Array, w: jax.Array, dw: jax.Array, has_mean: jax.Array, *, is_mask: bool, **params: Any
+) -> jax.Array:
+    """The tangent of w transpose(g / pool(w))."""
+    pooling, implementation = params["pooling"], params["implementation"]
+    factor = toward_one(w, pooling.positions)
+    w, dw = w * factor, dw * factor
+    totals, change = (_primitives.pool(a, pooling, implementation) for a in (w, dw))
+    totals = jnp.where(has_mean, totals, 1)
+    shares = jnp.where(has_mean, widen(g), 0) / totals
+    own = _at_zeros_finite(_primitives.backward_p.bind(shares, **params), w) * dw
+    others = _primitives.backward_p.bind(shares * (change / totals), **params)
+    return (own - jnp.where(w != 0, others, 0) * w).astype(g.dtype)
