@@ -20,7 +20,7 @@ CASES = {
     "more_borders": fixed(SHAPE, [1, 2], 3, 2, (1, 2), pad_mode=["symmetric", "wrap"]),
     "area": area(SHAPE, [1, 2], 4, 7),
 }
-STORED = [(1, "fixed"), (1, "sum"), (1, "adaptive"), *((2, name) for name in CASES)]
+STORED = [(1, "fixed"), (1, "sum"), (1, "adaptive"), *((v, n) for v in (2, 3) for n in CASES)]
 QUANTIZED = fixed(SHAPE, [1, 2], 2, 2, 1)
 
 
@@ -91,12 +91,12 @@ def test_version_1_artifact_is_exported_again_within_a_new_program():
 
 
 @pytest.mark.cpu
-@pytest.mark.parametrize("shape", ["stored", "batch, 9, 20, 2", "batch, h, w + 1, 2"])
+@pytest.mark.parametrize("shape", ["v2_bytes", "v3_bytes", "batch, 9, 20, 2", "batch, h, w + 1, 2"])
 def test_8_bit_artifact(shape):
     platforms = "cpu", "cuda", "tpu"
     artifact = (
-        stored("v2_bytes")
-        if shape == "stored"
+        stored(shape)
+        if shape.endswith("bytes")
         else serialized(pool_bytes, shape, "int8", platforms=platforms)
     )
     q, exported = random_bytes(SHAPE, "int8"), export.deserialize(artifact)
