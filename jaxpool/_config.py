@@ -6,22 +6,30 @@ import platform
 import jax
 import jaxlib
 
-from jaxpool import _native
+from jaxpool import _driver, _native
 
 __version__ = importlib.metadata.version("jaxpool")
 
 
+def _cuda_status() -> str:
+    if "cuda" not in _native.PLATFORMS:
+        return "not built; GPUs use the XLA lowering"
+    built = f"built with {_driver.name_of(_native.PLATFORMS['cuda'].TOOLKIT)}"
+    if obstacle := _native.cuda_obstacle():
+        return f"{built}, but GPUs use the XLA lowering: {obstacle}"
+    return built if _driver.version() else f"{built}, but there is no NVIDIA driver"
+
+
 def show_config() -> None:
-    """Prints the versions, the CPU instruction set in use and whether CUDA is built."""
+    """Prints the versions, the CPU instruction set in use and whether the CUDA kernels can run."""
     cpu = _native.PLATFORMS["cpu"]
-    cuda = _native.PLATFORMS.get("cuda")
     rows = {
         "jaxpool": __version__,
         "jax": jax.__version__,
         "jaxlib": f"{jaxlib.__version__} (built against {cpu.JAXLIB_VERSION})",
         "Python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",
         "CPU instruction set": cpu.INSTRUCTION_SET,
-        "CUDA": f"built with {cuda.TOOLKIT}" if cuda else "not built; GPUs use the XLA lowering",
+        "CUDA": _cuda_status(),
     }
     for name, value in rows.items():
         print(f"{name}: {value}")

@@ -1,5 +1,6 @@
 """Loads the compiled modules and registers their handlers with XLA."""
 
+import functools
 import importlib
 import importlib.util
 import pathlib
@@ -7,6 +8,8 @@ from types import ModuleType
 
 import jax
 import jaxlib.version
+
+from jaxpool import _driver
 
 # Exported programs store these names. New attributes or new meanings need new names.
 FORWARD_TARGET = "jaxpool_avg_pool_forward_v3"
@@ -43,6 +46,13 @@ if not importlib.util.find_spec("jaxpool._cpu"):
 PLATFORMS = {"cpu": _load("jaxpool._cpu")}
 if importlib.util.find_spec("jaxpool._cuda"):
     PLATFORMS["cuda"] = _load("jaxpool._cuda")
+
+
+@functools.cache
+def cuda_obstacle() -> str | None:
+    """Why the CUDA module cannot run here. Asking starts the driver, so the import does not."""
+    return _driver.obstacle(PLATFORMS["cuda"].TOOLKIT, PLATFORMS["cuda"].ARCHITECTURES.split())
+
 
 for _target, _direction in _DIRECTIONS.items():
     for _platform, _module in PLATFORMS.items():

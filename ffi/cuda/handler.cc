@@ -40,12 +40,12 @@ struct Gpu {
   }
 };
 
-}  // namespace
-
 std::string toolkit() {
   return "CUDA " + std::to_string(CUDART_VERSION / 1000) + "." +
          std::to_string(CUDART_VERSION % 1000 / 10);
 }
+
+}  // namespace
 
 ffi::Error error_of(cudaError_t status) {
   if (status == cudaSuccess) return ffi::Error::Success();

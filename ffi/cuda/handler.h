@@ -3,8 +3,6 @@
 
 #include <cuda_runtime_api.h>
 
-#include <string>
-
 #include "xla/ffi/api/ffi.h"
 
 XLA_FFI_DECLARE_HANDLER_SYMBOL(JaxpoolCudaForward);
@@ -14,7 +12,6 @@ XLA_FFI_DECLARE_HANDLER_SYMBOL(JaxpoolCudaBackward);
 XLA_FFI_DECLARE_HANDLER_SYMBOL(JaxpoolCudaInitialize);
 
 namespace jaxpool::cuda {
-std::string toolkit();                         // that built the kernels
 xla::ffi::Error error_of(cudaError_t status);  // with its remedy, if one is known
 xla::ffi::Error initialize();
 }  // namespace jaxpool::cuda

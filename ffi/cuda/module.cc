@@ -45,7 +45,8 @@ NB_MODULE(_cuda, module) {
   module.attr("JAXLIB_VERSION") = JAXPOOL_JAXLIB_VERSION;  // whose headers the build used
   module.attr("forward") = jaxpool::cuda::stages_of(JaxpoolCudaForward);
   module.attr("backward") = jaxpool::cuda::stages_of(JaxpoolCudaBackward);
-  module.attr("TOOLKIT") = jaxpool::cuda::toolkit();
+  module.attr("TOOLKIT") = CUDART_VERSION;
+  module.attr("ARCHITECTURES") = JAXPOOL_ARCHITECTURES;
   module.def("describe", jaxpool::cuda::describe);
   // What a program would fail with on this machine, or "".
   module.def("loading_error", [] { return std::string(jaxpool::cuda::initialize().message()); });

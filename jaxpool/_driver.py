@@ -1,0 +1,68 @@
+"""Asks NVIDIA's driver what it can run. The build reads this file too, so it imports no JAX."""
+
+import ctypes
+import re
+from collections.abc import Sequence
+
+_LIBRARY = "libcuda.so.1"
+_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76  # among a device's attributes
+
+
+def _ask(function: str, *arguments: int) -> int:
+    """What the function returns through its first argument, or 0 if it fails."""
+    answer = ctypes.c_int()
+    getattr(ctypes.CDLL(_LIBRARY), function)(ctypes.byref(answer), *arguments)
+    return answer.value
+
+
+def version() -> int:
+    """The latest CUDA that the driver supports, such as 13020 for 13.2. With no driver it is 0."""
+    try:
+        return _ask("cuDriverGetVersion")
+    except OSError:
+        return 0
+
+
+def _cards() -> list[int]:
+    """The visible cards' architectures, such as 90 for sm_90. This takes none of their memory."""
+    ctypes.CDLL(_LIBRARY).cuInit(0)
+    devices = [_ask("cuDeviceGet", i) for i in range(_ask("cuDeviceGetCount"))]
+    return [
+        10 * _ask("cuDeviceGetAttribute", _CAPABILITY_MAJOR, device)
+        + _ask("cuDeviceGetAttribute", _CAPABILITY_MINOR, device)
+        for device in devices
+    ]
+
+
+def name_of(cuda_version: int) -> str:
+    return f"CUDA {cuda_version // 1000}.{cuda_version % 1000 // 10}"
+
+
+def _serves(architecture: str, card: int, *, compiles_ptx: bool) -> bool:
+    """Of an architecture as CMake writes it: 80-real is machine code, 80-virtual PTX, 80 both."""
+    built = int(re.split(r"\D", architecture)[0])
+    has_code = not architecture.endswith("-virtual") and built // 10 == card // 10
+    has_ptx = not architecture.endswith("-real") and compiles_ptx
+    return built <= card and (has_code or has_ptx)
+
+
+def obstacle(toolkit: int, architectures: Sequence[str]) -> str | None:
+    """Why kernels of such a build cannot run here, with the remedy.
+
+    A machine with no driver has none, since it can only be compiling for another.
+    """
+    driver = version()
+    if not driver:
+        return None
+    if driver // 1000 < toolkit // 1000:
+        return (
+            f"the NVIDIA driver supports only {name_of(driver)}. Upgrade it, or rebuild jaxpool "
+            "with an nvcc of that version and -Ccmake.define.JAXPOOL_CUDA=ON"
+        )
+    for card in _cards():
+        if not any(_serves(a, card, compiles_ptx=driver >= toolkit) for a in architectures):
+            return (
+                f"this build has no code for a GPU of sm_{card}. Rebuild jaxpool with an nvcc "
+                "that knows it and -Ccmake.define.CMAKE_CUDA_ARCHITECTURES=native"
+            )
+    return None
