@@ -35,7 +35,8 @@ type Ints = Int | Sequence[Int] | NDArray[np.integer[Any]] | jax.Array
 type OptionalInts = Ints | Sequence[Int | None]
 type Padding = str | Ints | Sequence[Ints]
 type PadModes = str | Sequence[str]
-type Implementation = Literal["ffi", "xla"] | None
+# Only the lowering asks for the last two. They are "xla" with one operation, or one for each tap.
+type Implementation = Literal["ffi", "xla", "reduce_window", "slices"] | None
 
 LIMIT = 2**31  # window extents, strides and padding stay below this
 _MOST_EXACT_TAPS = 2**16  # 8-bit numbers, whose sum float32 holds
@@ -307,8 +308,8 @@ def fixed_pooling(
     pads = check.pads(padding, unpadded)
     for position, axis, (low, high), mode in zip(positions, unpadded, pads, modes, strict=True):
         step = 1 if axis.window == 1 else axis.dilation
-        mode = "constant" if at_most(low, 0) and at_most(high, 0) else mode
-        axis = FixedAxis(axis.size, 0, axis.window, axis.stride, step, low, high, mode)
+        border: Any = "constant" if at_most(low, 0) and at_most(high, 0) else mode
+        axis = FixedAxis(axis.size, 0, axis.window, axis.stride, step, low, high, border)
         axis = dataclasses.replace(axis, windows=_count_windows(axis, ceil_mode))
         if axis.windows == 0:
             reason = f"with {dilation=} and {padding=} fits no window on axis {position}"

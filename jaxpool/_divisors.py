@@ -85,6 +85,8 @@ def divide(sums: jax.Array, pooling: Pooling, *, exact: bool, shards: Shards = N
     if pooling.divisor == 1:
         return sums
     factors = _factors(sums, pooling, shards)
-    if exact:
+    (table, *others) = factors
+    # Multiplying by a power of two is as exact, and XLA fuses it more readily.
+    if exact and (others or (np.frexp(table)[0] != 0.5).any()):
         return exact_quotient(sums, functools.reduce(jnp.multiply, factors))
     return functools.reduce(lambda y, factor: y * (1 / factor), factors, sums)

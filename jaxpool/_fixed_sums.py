@@ -78,6 +78,9 @@ def short_sums(x: jax.Array, axes: Axes) -> jax.Array:
             low = min(max(-begin, 0), length)
             high = min(max(begin + length - x.shape[p], 0), length - low)
             padding[p], begin, length = (low, high), begin + low, length - low - high
+            # It skips cells that fill no window by itself, where a slice would end a CPU fusion.
+            if begin == high == 0 and 0 < x.shape[p] - length < axis.stride:
+                continue
         x = cut(x, p, begin, length)
     zero = np.zeros((), x.dtype)
     x = lax.reduce_window(x, zero, lax.add, window, stride, padding, window_dilation=dilation)
@@ -86,10 +89,15 @@ def short_sums(x: jax.Array, axes: Axes) -> jax.Array:
     return x
 
 
-def slid_sums(x: jax.Array, position: int, axis: FixedAxis) -> jax.Array:
-    """A slice for each tap, at stride 1 and with no padding."""
-    taps = (cut(x, position, tap, axis.windows) for tap in range(axis.window))
-    return functools.reduce(lax.add, taps)
+def sliced_sums(x: jax.Array, axes: Axes) -> jax.Array:
+    """A slice for each tap. They are strided, so this must not be transposed."""
+    for p, axis in axes.items():
+        x = cut(_cropped(x, p, axis), p, -axis.pad_low, axis.span)
+    for p, axis in axes.items():
+        starts, reach = range(0, axis.extent, axis.dilation), axis.span - axis.extent + 1
+        taps = [lax.slice_in_dim(x, i, i + reach, axis.stride, p) for i in starts]
+        x = functools.reduce(lax.add, taps)
+    return x
 
 
 def _as_unit_stride(g: jax.Array, position: int, axis: FixedAxis) -> tuple[jax.Array, FixedAxis]:

@@ -46,8 +46,17 @@ class Lowering:
     platform: str | None  # None for those that have no kernels
 
     def __call__(
-        self, ctx: Any, x: Any, *, pooling: Pooling, implementation: Implementation, **_: Any
+        self,
+        ctx: Any,
+        x: Any,
+        *,
+        pooling: Pooling,
+        implementation: Implementation,
+        fused_on_cpu: Implementation = None,
+        **_: Any,
     ) -> Any:
+        if self.platform == "cpu":
+            implementation = implementation or fused_on_cpu
         implementation = self.choose(ctx, pooling, implementation)
         f = self._as_function(ctx, pooling, implementation)
         if f is None:
@@ -61,6 +70,10 @@ class Lowering:
                 f"implementation='ffi' has no custom call for {', '.join(sorted(wanted))}: this "
                 f"build of jaxpool has kernels for {', '.join(_native.PLATFORMS)}"
             )
+        if self.platform == "cuda" and asked != "xla" and (obstacle := _native.cuda_obstacle()):
+            if asked == "ffi":
+                raise ValueError(f"implementation='ffi' cannot run on cuda: {obstacle}")
+            return "xla"
         fits = _symbolic.fits_custom_call(pooling)
         if asked == "ffi" and not fits:
             raise ValueError(
@@ -152,9 +165,11 @@ class Lowering:
             return directed(lambda x: padded(widen(x) if self.backward else x).astype(result.dtype))
         if implementation == "xla" and self.backward:
             return functools.partial(_xla_lowering.backward, pooling=pooling)
-        if implementation == "xla":
-            slides = self._slides(ctx, pooling)
-            return lambda x: _xla_lowering.forward(x, pooling, exact=exact, slides=slides)
+        if implementation != "ffi":
+            forward = functools.partial(_xla_lowering.forward, pooling=pooling, exact=exact)
+            if self._slides(ctx, pooling):  # with no barrier, XLA writes a concatenation out twice
+                return lambda x: forward(jax.lax.optimization_barrier(x), form="slices")
+            return functools.partial(forward, form=implementation)
         if symbolic:
             return directed(lambda x: _symbolic.pool_written_out(pool, x, pooling, exact=exact))
         if operand.dtype in BYTE_DTYPES and not in_engine:

@@ -15,13 +15,14 @@ import jax
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir, xla
 
-from jaxpool import _native, _sharding
+from jaxpool import _fusion, _native, _sharding
 from jaxpool._arguments import Implementation
 from jaxpool._geometry import Pooling
-from jaxpool._lowering import Lowering
+from jaxpool._lowering import Lowering, lower_function
 
 forward_p = Primitive("avg_pool")
 backward_p = Primitive("avg_pool_transpose")
+_placed_forward_p = Primitive("placed_avg_pool")  # forward, once its producers are known
 
 
 def forward_params(
@@ -81,10 +82,21 @@ def _register(primitive: Primitive) -> None:
     batching.fancy_primitive_batchers[primitive] = functools.partial(_batch, primitive)
     primitive.is_high = lambda x, **_: x.is_high  # type: ignore[method-assign]
     primitive.to_lojax = functools.partial(_on_partial_sums, primitive)  # type: ignore[method-assign]
-    for platform in None, *_native.PLATFORMS:
-        rule = Lowering(pool, primitive is backward_p, platform)
-        mlir.register_lowering(primitive, rule, platform=platform)
+
+
+def _lower_after_producers(ctx: Any, x: Any, **params: Any) -> Any:
+    if params["implementation"] is None and "cpu" in ctx.module_context.platforms:
+        params["fused_on_cpu"] = _fusion.fused_form(ctx, x, params["pooling"])
+    return lower_function(ctx, functools.partial(_placed_forward_p.bind, **params), x)
 
 
 _register(forward_p)
 _register(backward_p)
+# A rule that JAX caches is lowered apart from its program, so it cannot see its operand's
+# producers. One that it does not cache cannot differ by platform in an export. Hence two steps.
+mlir.register_lowering(forward_p, _lower_after_producers, cacheable=False)
+_placed_forward_p.def_abstract_eval(functools.partial(abstract_eval, False))
+for _primitive in _placed_forward_p, backward_p:
+    for _platform in None, *_native.PLATFORMS:
+        _rule = Lowering(pool, _primitive is backward_p, _platform)
+        mlir.register_lowering(_primitive, _rule, platform=_platform)

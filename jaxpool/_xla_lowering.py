@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxpool import _adaptive_sums, _divisors, _fixed_sums
+from jaxpool._arguments import Implementation
 from jaxpool._dtypes import result_dtype, widen
 from jaxpool._geometry import Axis, FixedAxis, Pooling, is_static
 
@@ -124,12 +125,14 @@ def can_slide(pooling: Pooling, cells: Any) -> bool:
     )
 
 
-def forward(x: jax.Array, pooling: Pooling, *, exact: bool, slides: bool) -> jax.Array:
-    if slides:
-        x = jax.lax.optimization_barrier(x)  # or XLA writes a concatenation out twice
-        summed = _fixed_sums.slid_sums(widen(x), *pooling.fixed_axes().popitem())
-    else:
+def forward(x: jax.Array, pooling: Pooling, *, exact: bool, form: Implementation) -> jax.Array:
+    axes = pooling.fixed_axes()
+    if form == "xla" or len(axes) < len(pooling.axes):
         summed = sums(widen(x), pooling, is_half=x.dtype.itemsize == 2)
+    elif form == "slices":
+        summed = _fixed_sums.sliced_sums(widen(x), axes)
+    else:
+        summed = _fixed_sums.short_sums(widen(x), axes)
     means = _divisors.divide(summed, _left_to_divide(pooling), exact=exact)
     return means.astype(result_dtype(x.dtype))
 

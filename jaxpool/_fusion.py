@@ -1,0 +1,54 @@
+"""Chooses the poolings that XLA does better on a CPU, by fusing them with their producers.
+
+A custom call has its operand written out. That costs more than a light window's arithmetic.
+"""
+
+import math
+from typing import Any
+
+from jaxpool import _borders, _fixed_sums
+from jaxpool._arguments import Implementation
+from jaxpool._dtypes import BYTE_DTYPES
+from jaxpool._geometry import Pooling, is_static
+from jaxpool._producers import producers_of
+
+_MOST_WINDOW_TAPS = 128  # that one chain of additions sums accurately
+_MOST_SLICES = 16
+_MOST_REPEATS = 3  # of a cheap producer, one for each window that holds a cell
+_LEAST_HALF_CHANNELS = 32  # with fewer, XLA's reduce_window is far slower than the kernels
+
+
+def fused_form(ctx: Any, x: Any, pooling: Pooling) -> Implementation:
+    """The XLA form that beats the custom call after whatever produces `x`, if there is one."""
+    (operand,), axes = ctx.avals_in, pooling.fixed_axes().values()
+    if (
+        operand.dtype in BYTE_DTYPES
+        or not all(axis.is_static for axis in pooling.axes)
+        or _borders.bordered_axes(pooling)
+        or pooling.area_axes()
+        or not (pooling.is_global or len(axes) == len(pooling.axes))
+    ):
+        return None
+    producers = producers_of(ctx, x)
+    if not (producers.has_elementwise or producers.has_contraction):
+        return None
+    if pooling.is_global:
+        return "xla"
+
+    taps = math.prod(axis.window for axis in axes)
+    channels = math.prod(operand.shape[pooling.positions[-1] + 1 :])
+    channels = channels if is_static(channels) else _LEAST_HALF_CHANNELS
+    is_disjoint = all(map(_fixed_sums.is_disjoint, axes))
+    if producers.has_contraction:
+        # A training step stores the contraction's result anyway.
+        if not (producers.has_private_contraction and is_disjoint and channels > 1):
+            return None
+        return "reduce_window" if taps <= _MOST_WINDOW_TAPS else "xla"
+    if taps > _MOST_SLICES:
+        return None
+    if operand.dtype.itemsize == 2:  # XLA vectorises its slices poorly
+        return "reduce_window" if is_disjoint and channels >= _LEAST_HALF_CHANNELS else None
+    repeats = taps / math.prod(min(axis.stride, axis.window) for axis in axes)
+    is_padded = any(axis.overhangs(count_include_pad=False) != (0, 0) for axis in axes)
+    is_light = repeats <= _MOST_REPEATS and not (is_padded or producers.has_costly)
+    return "slices" if is_disjoint or is_light else None
