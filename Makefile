@@ -41,7 +41,7 @@ CUDA_PYTHON := $(CUDA_TOOLS) $(VENV)/cuda/bin/python
 
 test-cuda: $(VENV)/.with-test $(VENV)/cuda/.built
 	$(VENV)/cuda/bin/python -c 'import jaxpool._cuda'
-	$(VENV)/cuda/bin/python -m pytest -q tests/test_cuda.py
+	$(VENV)/cuda/bin/python -m pytest -q -n 2 tests/test_cuda.py tests/test_driver.py
 	PYTHONPATH=$(VENV)/cuda-plugin $(CUDA_PYTHON) -m pytest -q tests/compiled
 
 # PUBLISH=--publish serves here too.
@@ -74,11 +74,11 @@ test-cuda-host: $(VENV)/.tools
 	$(BIN)/cmake --build build/cuda-host --target cuda_test
 	build/cuda-host/cuda_test 3000
 
-# For $(PYTHON), which need not be the Python of $(VENV). The isolated build pins jaxlib's headers.
+# The isolated build pins jaxlib's headers, and fetches nvcc.
 wheel: $(VENV)/.tools
 	rm -rf build/wheel
 	$(BIN)/pip install -q --group wheel
-	$(BIN)/pip --python "$$(command -v $(PYTHON))" wheel -q --no-deps -w build/wheel .
+	$(BIN)/pip wheel -q --no-deps -w build/wheel -Ccmake.define.JAXPOOL_CUDA=ON .
 	$(BIN)/auditwheel repair -w $(or $(WHEEL_OUTPUT),dist) build/wheel/*.whl
 
 test-packages: $(VENV)/cuda-plugin

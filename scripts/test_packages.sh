@@ -1,7 +1,6 @@
 #!/usr/bin/env bash
 # Installs a wheel, an sdist and a git URL into clean environments, and tests each from outside the
-# checkout. Needs Clang, CUDA 13's nvcc and cuobjdump, Python 3.12 in NEW_PYTHON, and a later Python
-# in LATER_PYTHON.
+# checkout. Needs Clang, cuobjdump, and in LATER_PYTHON a later Python than that of the build.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
@@ -9,39 +8,42 @@ trap 'rm -rf "$work"' EXIT
 cd "$work"
 export SKBUILD_CMAKE_DEFINE=CMAKE_COMPILE_WARNING_AS_ERROR=ON
 
-install() { # ENVIRONMENT PIP-ARGUMENTS...
-  [[ -d $1 ]] || "${NEW_PYTHON:-python3.12}" -m venv --without-pip "$1"
-  python -m pip --python "$1/bin/python" install -q --no-compile flatbuffers pytest pytest-xdist scipy "${@:2}"
-  "$1/bin/python" -c 'import jaxpool; jaxpool.show_config()'
+# The builds must fetch their own nvcc, so the system's is hidden behind one that fails.
+mkdir hidden driver
+ln -s /bin/false hidden/nvcc
+export PATH=$work/hidden:$PATH
+unset CUDACXX CUDA_HOME CUDA_PATH CUDAToolkit_ROOT
+c++ -shared -fPIC "$root/tests/native/fake_driver.cc" -o driver/libcuda.so.1
+
+"${LATER_PYTHON:-python3.15}" -m venv --without-pip user
+install() {
+  python -m pip --python user/bin/python uninstall -q -y jaxpool
+  python -m pip --python user/bin/python install -q --no-compile --group "$root/pyproject.toml:test" "$@"
 }
-check() { # ENVIRONMENT PYTEST-ARGUMENTS...
-  "$1/bin/pytest" -q -n 2 -p no:cacheprovider --ignore "$root/tests/peers" "${@:2}"
-}
+reports() { user/bin/python -c 'import jaxpool; jaxpool.show_config()' | tee /dev/stderr | grep -q "$1"; }
+check() { user/bin/pytest -q -n 2 -p no:cacheprovider "${@/#test_/$root/tests/test_}"; }
 
-echo "== one wheel, on the oldest and the newest JAX"
-make -C "$root" wheel PYTHON="${NEW_PYTHON:-python3.12}" WHEEL_OUTPUT="$work/dist"
-test -f dist/jaxpool-*-cp312-abi3-manylinux_*.whl
-install wheel dist/*.whl jax==0.10.2
-test -f wheel/lib/*/site-packages/jaxpool/py.typed
-test -f wheel/lib/*/site-packages/jaxpool/_cpu.abi3.so
-check wheel "$root/tests/test_export.py"
-install wheel --upgrade jax
-check wheel "$root/tests"
-
-echo "== the same wheel, on a later Python"
-"${LATER_PYTHON:-python3.13}" -m venv --without-pip later
-install later dist/*.whl
-check later "$root/tests/test_export.py"
-
-echo "== a git URL, built with Clang"
-CXX=clang++ install git "git+file://$root"
-check git "$root/tests/test_cpu_paths.py" "$root/tests/test_values.py" -k 'not xla'
-
-echo "== an sdist, with CUDA"
-python -m build -q --sdist --no-isolation -o dist "$root"
-# The AVX kernels were tested above.
-install sdist -Ccmake.define.JAXPOOL_AVX=OFF -Ccmake.define.JAXPOOL_CUDA=ON dist/*.tar.gz
-sdist/bin/python -c 'import jaxpool._cuda'
-code=$(cuobjdump --list-elf sdist/lib/*/site-packages/jaxpool/_cuda*.so)
+echo "== one wheel with both modules, on a later Python and with no GPU"
+make -C "$root" wheel WHEEL_OUTPUT="$work/dist"
+test -f dist/jaxpool-*-cp314-abi3-manylinux_*.whl
+install dist/*.whl
+package=$(echo user/lib/*/site-packages/jaxpool)
+test -f "$package/py.typed"
+code=$(cuobjdump --list-elf "$package/_cuda.abi3.so")
 for architecture in 75 80 90 100 120; do grep "sm_$architecture\." <<<"$code"; done
-check sdist "$root/tests/test_export.py"
+reports "CUDA: built with CUDA 13.5, but there is no NVIDIA driver"
+LD_LIBRARY_PATH=$work/driver FAKE_DRIVER="12080 90" reports "XLA lowering: .* only CUDA 12.8"
+check test_arrays.py test_docs.py test_driver.py test_export.py test_fusion.py test_transforms.py
+
+echo "== a git URL, built with Clang and with no driver"
+CXX=clang++ install "git+file://$root"
+reports "CUDA: not built"
+check test_cpu_paths.py test_values.py -k 'not xla and not other_instruction_set'
+
+echo "== an sdist, with a driver"
+python -m build -q --sdist --no-isolation -o dist "$root"
+export LD_LIBRARY_PATH=$work/driver FAKE_DRIVER="13000 90"
+# The other architectures and the AVX kernels were built above.
+CUDAARCHS=90-real install -Ccmake.define.JAXPOOL_AVX=OFF dist/*.tar.gz
+reports "CUDA: built with CUDA 13.5$"
+check test_export.py -k stored

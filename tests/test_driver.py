@@ -1,11 +1,12 @@
 """What the build and the default make of an NVIDIA driver, against a stand-in for one."""
 
-import pathlib
+import importlib
 import subprocess
 import types
 
 import jax
 import pytest
+from pages import ROOT
 
 import jaxpool
 from jaxpool import _driver, _native
@@ -16,7 +17,7 @@ BUILD = 13050, ["75-real", "80-real", "90", "120-real"]
 @pytest.fixture(scope="module")
 def library(tmp_path_factory):
     path = tmp_path_factory.mktemp("driver") / "libfake.so"
-    source = pathlib.Path(__file__).parent / "native/fake_driver.cc"
+    source = ROOT / "tests/native/fake_driver.cc"
     subprocess.run(["c++", "-shared", "-fPIC", source, "-o", path], check=True)
     return str(path)
 
@@ -88,3 +89,26 @@ def test_the_default_uses_xla_where_the_kernels_cannot_run(install, driver, reas
     assert "custom_call @jaxpool" not in lowered(None).as_text()
     with pytest.raises(ValueError, match=reason):
         lowered("ffi")
+
+
+@pytest.mark.parametrize(
+    "driver, switch, fetches",
+    [
+        (13000, None, True),
+        (13000, "OFF", False),
+        (0, None, False),
+        (0, "ON", True),
+        (12080, None, False),
+        (12080, "on", False),
+    ],
+)
+def test_when_the_build_fetches_nvcc(monkeypatch, driver, switch, fetches):
+    pytest.importorskip("scikit_build_core")
+    monkeypatch.chdir(ROOT)
+    monkeypatch.syspath_prepend(ROOT / "scripts")
+    monkeypatch.delenv("CUDACXX", raising=False)
+    monkeypatch.setattr("build_backend._driver", driver)
+    backend = importlib.import_module("build_backend")
+    settings = {"cmake.define.JAXPOOL_CUDA": switch} if switch else None
+    for hook in backend.get_requires_for_build_wheel, backend.get_requires_for_build_editable:
+        assert any("nvcc" in name for name in hook(settings)) == fetches

@@ -153,6 +153,7 @@ def save_every_section(folder):
         "float32": results,
         "bfloat16": results,
         "random": {"made-up": results},
+        "networks": [{"title": "made-up; column", "seconds": {"jaxpool": 1, "flax": 2}}],
         "cliff-pairs": [[cliff, cliff | {"seconds": 5, "stopped": True}]],
         "cliff-search": {"seeds": [0], "times": [cliff]},
     }
