@@ -108,6 +108,18 @@ def comparisons(found: Sequence[Comparison]) -> str:
     return table(["case", "time", "time of the others, relative to that"], lines)
 
 
+def networks(found: Sequence[Comparison]) -> str:
+    """A title's last part names its column."""
+    cells: dict[str, dict[str, str]] = {}
+    for comparison in found:
+        network, _, column = comparison.title.rpartition("; ")
+        speedup = comparison.seconds["flax"] / comparison.seconds["jaxpool"]
+        cells.setdefault(network, {})[column] = _ratio(speedup)
+    columns = list(dict.fromkeys(column for row in cells.values() for column in row))
+    lines = [[name, *(row.get(column, "") for column in columns)] for name, row in cells.items()]
+    return table(["network; pool", *columns], lines)
+
+
 def against_fastest(found: Sequence[Comparison]) -> str:
     lines, speedups = [], []
     for comparison in found:

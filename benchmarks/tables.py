@@ -44,6 +44,8 @@ def render(sections: Mapping[str, Any]) -> dict[str, str]:
             tables[name] = report.cliff_pairs([(Time(**a), Time(**b)) for a, b in data])
         elif name == "cliff-search":
             tables[name] = report.cliff_search([Time(**t) for t in data["times"]], data["seeds"])
+        elif name == "networks":
+            tables[name] = report.networks([Comparison(**entry) for entry in data])
         elif name in ("weights", "quantized"):
             tables[name] = report.against_fastest([Comparison(**entry) for entry in data])
         else:
