@@ -91,5 +91,5 @@ def test_values_of_the_slices_that_gpus_get(case, dtype):
     x = random_array(case.shape, dtype)
     x.flat[3] = np.nan
     assert _xla_lowering.can_slide(case.pooling, x)
-    y = _xla_lowering.forward(jnp.asarray(x), case.pooling, exact=False, slides=True)
+    y = _xla_lowering.forward(jnp.asarray(x), case.pooling, exact=False, form="slices")
     assert_pooled(y, case.oracle.forward, x)
