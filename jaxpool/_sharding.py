@@ -8,12 +8,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax import lax
 from jax.sharding import NamedSharding
 
 from jaxpool import _divisors, _rounding
 from jaxpool._borders import Pool
 from jaxpool._dtypes import BYTE_DTYPES, widen
+from jaxpool._floats import exact_quotient
 from jaxpool._geometry import AdaptiveAxis, Axis, FixedAxis, Pooling, Size
 from jaxpool._halos import Slabs
 
@@ -178,7 +180,10 @@ class ShardedPooling:
         if pooling.area_axes():  # sums by area could overflow, so this is a mean of means
             means = pool(extended(widen(x)), self._local)
             devices = _devices(self._cells, self._summed)
-            return ((means if backward else lax.psum(means, self._summed)) / devices).astype(dtype)
+            if backward:
+                return (means / devices).astype(dtype)
+            total = lax.psum(means, self._summed)
+            return exact_quotient(total, jnp.asarray(devices, total.dtype)).astype(dtype)
         shards = {position: lax.axis_index(names) for position, names in self._names.items()}
         if pooling.rounding:
             return _rounding.rounded_means(summed, x, pooling, pooling.rounding, shards)

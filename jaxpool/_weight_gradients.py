@@ -10,7 +10,7 @@ from jax.interpreters import ad, batching, mlir
 
 from jaxpool import _primitives, _sharding
 from jaxpool._dtypes import widen
-from jaxpool._floats import toward_one
+from jaxpool._floats import Unbounded, power_of_two, toward_one
 
 # The identity, whose transpose turns infinities and NaNs into zeros.
 _finite_cotangent_p = Primitive("finite_cotangent")
@@ -34,11 +34,9 @@ def finite_at_zeros(weights: jax.Array) -> jax.Array:
 @finite_at_zeros.defjvp
 def _finite_at_zeros_jvp(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
     (w,), (dw,) = primals, tangents
+    if dw.dtype == jax.dtypes.float0:  # as integers have
+        return w, dw
     return finite_at_zeros(w), jnp.where(w == 0, _finite_cotangent_p.bind(dw), dw)
-
-
-def _at_zeros_finite(cells: jax.Array, weights: jax.Array) -> jax.Array:
-    return jnp.where((weights != 0) | jnp.isfinite(cells), cells, 0)
 
 
 def of_forward(
@@ -59,8 +57,10 @@ def of_forward(
     # A NaN that is in no mean must not reach its weight's gradient.
     splits = _sharding.splits_of(jax.typeof(w), pooling.positions)
     uses = _primitives.backward_p.bind(has_mean.astype(w.dtype), **params | {"splits": splits})
-    cells = _at_zeros_finite(jnp.where(uses > 0, widen(x), 0), w)
-    factor = toward_one(w, pooling.positions)
+    is_placeholder = (w == 0) & ~(abs(widen(x)) < 2.0 ** (jnp.finfo(w.dtype).maxexp * 3 // 4))
+    cells = jnp.where((uses > 0) & ~is_placeholder, widen(x), 0)
+    # A tangent may be near 1, or on the weights' own scale. Going halfway leaves room for both.
+    factor = power_of_two(Unbounded.of(toward_one(w, pooling.positions)).exponent >> 1, w.dtype)
     w, dw = w * factor, dw * factor
     change = pool(dw * cells) - jnp.where(has_mean, means, 0) * pool(dw)
     return (jnp.where(has_mean, change, 0) / jnp.where(has_mean, pool(w), 1)).astype(x.dtype)
@@ -76,6 +76,7 @@ def of_backward(
     totals, change = (_primitives.pool(a, pooling, implementation) for a in (w, dw))
     totals = jnp.where(has_mean, totals, 1)
     shares = jnp.where(has_mean, widen(g), 0) / totals
-    own = _at_zeros_finite(_primitives.backward_p.bind(shares, **params), w) * dw
+    own = _primitives.backward_p.bind(shares, **params)
+    own = jnp.where((w != 0) | jnp.isfinite(own), own, 0) * dw
     others = _primitives.backward_p.bind(shares * (change / totals), **params)
     return (own - jnp.where(w != 0, others, 0) * w).astype(g.dtype)

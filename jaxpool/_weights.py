@@ -8,7 +8,6 @@ import numpy as np
 
 from jaxpool import _primitives, _sharding, _weight_gradients, _weighted_primitives
 from jaxpool._arguments import Implementation
-from jaxpool._arrays import Array
 from jaxpool._dtypes import BYTE_DTYPES, NATIVE_DTYPES, result_dtype, sum_dtype, widen
 from jaxpool._geometry import Pooling
 
@@ -33,17 +32,31 @@ def _alike(x: jax.Array, other: jax.Array) -> tuple[jax.Array, jax.Array]:
     return x, _sharding.sharded_like(other, x)
 
 
-def narrowed(weights: Array, dtype: np.dtype) -> Array:
-    """`weights` in `dtype`. A power of two first brings in any that lie outside its range."""
-    if weights.dtype.kind == "f" and weights.dtype.itemsize > dtype.itemsize:
-        xp, limits = weights.__array_namespace__(), np.finfo(dtype)
-        sizes = abs(weights if xp is np else jax.lax.stop_gradient(weights))
-        sizes = xp.where(xp.isfinite(sizes), sizes, 0)
-        too_small = xp.any((sizes > 0) & (sizes < float(limits.smallest_normal)))
-        exponent = xp.frexp(xp.max(sizes, initial=0))[1]
-        raised = xp.where(too_small, xp.maximum(limits.maxexp // 2 - exponent, 0), 0)
-        weights = xp.ldexp(weights, xp.minimum(raised, limits.maxexp - 1 - exponent))
-    return weights.astype(dtype)
+def narrowed(weights: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Weights on the host, in `dtype`. A power of two first brings in any outside its range.
+
+    If they lie too far apart for that, they stay float64 where JAX allows it.
+    """
+    if weights.dtype.kind != "f" or weights.dtype.itemsize <= dtype.itemsize:
+        return weights.astype(dtype)
+    sizes, limits = abs(weights), np.finfo(dtype)
+    counted = (sizes > 0) & (sizes < np.inf)
+    least, most = sizes.min(initial=np.inf, where=counted), sizes.max(initial=0, where=counted)
+    if limits.smallest_normal <= least and most <= limits.max:
+        return weights.astype(dtype)
+    # The least shift that leaves every weight normal, and the most that leaves every one finite.
+    lowest, highest = limits.minexp + 1 - np.frexp(least)[1], limits.maxexp - 1 - np.frexp(most)[1]
+    if lowest <= highest:
+        return np.ldexp(weights, (lowest + highest) // 2).astype(dtype)
+    if jax.config.jax_enable_x64:
+        return weights.astype(np.float64)
+    if most > limits.max:
+        raise ValueError(
+            f"weights range from {least:.3g} to {most:.3g}, which no scale brings into {dtype}. "
+            "Set jax_enable_x64, or set the negligible ones to 0"
+        )
+    # Such are the tails of an exponential. Half the range is left for the products.
+    return np.ldexp(weights, max(highest - limits.maxexp // 2, 0)).astype(dtype)
 
 
 @functools.partial(jax.jit, static_argnums=(3, 4, 5, 6), inline=jax.Inline.JAX_EARLY)
@@ -56,13 +69,13 @@ def weighted_means(
     min_count: int,
     implementation: Implementation,
 ) -> jax.Array:
-    dtype, real = result_dtype(x.dtype), jnp.finfo(sum_dtype(x.dtype)).dtype
-    if is_mask:
-        w = weights.astype(bool).astype(real)
-    else:
-        w = _weight_gradients.finite_at_zeros(jnp.asarray(narrowed(weights, real)))
+    dtype = result_dtype(x.dtype)
+    if weights.dtype == "float64" and not is_mask:  # whose range the sums then need
+        x = x.astype("complex128" if jnp.iscomplexobj(x) else "float64")
+    real = jnp.finfo(sum_dtype(x.dtype)).dtype
+    w = weights.astype(bool) if is_mask else _weight_gradients.finite_at_zeros(weights)
     # The weights are broadcast along the pooled axes only, so that channels can share their sums.
-    w = _with_rank(w, x.ndim)
+    w = _with_rank(w.astype(real), x.ndim)
     w *= jnp.ones(sums.result_shape(w.shape, backward=True), real)
     x, w = _alike(x if x.dtype in NATIVE_DTYPES - BYTE_DTYPES else widen(x), w)
     totals = _primitives.pool(jax.lax.stop_gradient(w), sums, implementation)
@@ -87,5 +100,5 @@ def weighted_means(
 
     # A complex product or division would carry an infinity over to the other part.
     if jnp.iscomplexobj(x):
-        return jax.lax.complex(mean_of(x.real, fill.real), mean_of(x.imag, fill.imag))
+        return jax.lax.complex(mean_of(x.real, fill.real), mean_of(x.imag, fill.imag)).astype(dtype)
     return mean_of(x, fill).astype(dtype)

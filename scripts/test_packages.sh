@@ -20,7 +20,7 @@ install() {
   python -m pip --python user/bin/python uninstall -q -y jaxpool
   python -m pip --python user/bin/python install -q --no-compile --group "$root/pyproject.toml:test" "$@"
 }
-reports() { user/bin/python -c 'import jaxpool; jaxpool.show_config()' | tee /dev/stderr | grep -q "$1"; }
+reports() { user/bin/python -c 'import jaxpool; jaxpool.show_config()' >config && cat config && grep -q "$1" config; }
 check() { user/bin/pytest -q -n 2 -p no:cacheprovider "${@/#test_/$root/tests/test_}"; }
 
 echo "== one wheel with both modules, on a later Python and with no GPU"

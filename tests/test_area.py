@@ -100,3 +100,16 @@ def test_overflows_only_where_a_plain_sum_would(case, dtype, scale, implementati
         y, dx = value_and_vjp(case.function(implementation), x, g)
     assert_pooled(y, case.oracle.forward, x)
     assert_pooled(dx, case.oracle.backward, g)
+
+
+@pytest.mark.cpu
+def test_constant_images_on_seven_devices(run_python):
+    printed = run_python("""
+        import jax, jaxpool, numpy as np
+        jax.config.update("jax_num_cpu_devices", 7)
+        levels = np.arange(256, dtype="u1")
+        with jax.set_mesh(jax.make_mesh((7,), ("d",))):
+            image = jax.device_put(np.tile(levels, (21, 1)), jax.P("d"))
+            print((np.asarray(jaxpool.area_resize(image, 1, axes=0)) == levels).all())
+    """)
+    assert printed == "True\n"

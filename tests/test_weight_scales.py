@@ -123,3 +123,47 @@ def test_checkify_raises_no_false_alarm(name, fill_value, implementation):
     x, w = jnp.array([[1], [np.nan], [3], [5]]), jnp.array([[1.0], [0], [1], [1]])
     for f in loss, jax.grad(loss, (0, 1)):
         assert checkify.checkify(f, checkify.float_checks)(x, w)[0].get() is None
+
+
+@pytest.mark.parametrize("x64", [False, True])
+@pytest.mark.parametrize("large, small", [(1e60, 1e-10), (1, 1e-70), (1e-100, 1e-170), (1e100, 1)])
+def test_float64_weights_that_lie_far_apart(pool, large, small, x64):
+    x, w = np.float32([1, 3, 5, 7]), np.array([large, large, 3 * small, small])
+    with jax.enable_x64(x64):
+        if large / small > 1e76 and not x64:
+            with pytest.raises(ValueError, match="jax_enable_x64"):
+                pool(x, w)
+            return
+        for f in (pool, jax.jit(pool)) if x64 else (pool,):
+            np.testing.assert_allclose(f(x, w), np.float32([2, 5.5]), rtol=1e-6, strict=True)
+
+
+def test_the_far_tails_of_an_exponential_are_negligible(pool):
+    y = pool(np.float32([1, 3, 5, 7]), np.array([1, 1e-300, 3e-45, 1e-45]))
+    np.testing.assert_allclose(y, [1, 5.5], rtol=1e-6)
+
+
+@pytest.mark.parametrize("derivative", [jax.jacfwd, jax.jacrev])
+@pytest.mark.parametrize("values, weight", [([300, 301], 1e-37), ([1e10, 1e10], 1e-30)])
+def test_tangents_of_1_at_tiny_weights(pool, values, weight, derivative):
+    found = derivative(lambda w: pool(jnp.array(values, "f"), w)[0])(jnp.full(2, weight))
+    slope = (values[1] - values[0]) / 4 / weight
+    # The slope is a difference of two terms of this size, and each is rounded.
+    term = values[0] / 2 / weight
+    np.testing.assert_allclose(found, [-slope, slope], rtol=0, atol=2**-22 * term)
+
+
+@pytest.mark.parametrize("after", [lambda w: w / w.sum(), lambda w: w * 100], ids=["norm", "scale"])
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_a_placeholder_stays_harmless_if_the_weights_are_rescaled(pool, after, dtype):
+    def mean(v):
+        return pool(jnp.array([300, 9.97e36]), after(v * jnp.array([1, 0], dtype)))[0]
+
+    shown, hidden = jax.grad(mean)(jnp.full(2, 2**-7, dtype)).tolist()
+    assert hidden == 0
+    assert abs(shown) <= 2**-22 * 300 / 2**-7  # the rounding of two terms that cancel
+
+
+def test_integer_weights_that_are_traced_beside_the_inputs(pool):
+    dx, _ = jax.grad(lambda *a: pool(*a)[0], (0, 1), allow_int=True)(jnp.ones(2), jnp.array([1, 3]))
+    assert dx.tolist() == [0.25, 0.75]
