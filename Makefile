@@ -27,26 +27,26 @@ test-slow: $(VENV)/.with-test
 
 test-meshes: $(VENV)/.with-test
 	SHARDED_CASES=$(or $(CASES),300) $(BIN)/pytest -q -n auto --maxprocesses 8 \
-	  tests/test_sharding.py -k random_mesh
+	  tests/transforms/test_sharding.py -k random_mesh
 
 test-vulkan: $(VENV)/.with-test $(VENV)/.with-vulkan
-	$(BIN)/pytest -q -m vulkan tests/test_vulkan.py
+	$(BIN)/pytest -q -m vulkan tests/backends/test_vulkan.py
 
 # Add PUBLISH=--publish to rewrite the table in the docs.
 test-gpu-traffic: $(VENV)/.with-peers $(VENV)/.with-demo $(VENV)/cuda-plugin
-	PYTHONPATH=$(VENV)/cuda-plugin $(BIN)/python -m benchmarks.traffic $(PUBLISH)
+	PYTHONPATH=$(VENV)/cuda-plugin $(BIN)/python -m benchmarks.gpu.traffic $(PUBLISH)
 
 CUDA_TOOLS := PATH=$(abspath $(VENV))/cuda-plugin/nvidia/cu13/bin:$$PATH
 CUDA_PYTHON := $(CUDA_TOOLS) $(VENV)/cuda/bin/python
 
 test-cuda: $(VENV)/.with-test $(VENV)/cuda/.built
 	$(VENV)/cuda/bin/python -c 'import jaxpool._cuda'
-	$(VENV)/cuda/bin/python -m pytest -q -n 2 tests/test_cuda.py tests/test_driver.py
+	$(VENV)/cuda/bin/python -m pytest -q -n 2 tests/backends/test_cuda.py tests/project/test_driver.py
 	PYTHONPATH=$(VENV)/cuda-plugin $(CUDA_PYTHON) -m pytest -q tests/compiled
 
 # PUBLISH=--publish serves here too.
 gpu-estimate: $(VENV)/cuda/.built
-	$(CUDA_PYTHON) -m benchmarks.estimate $(PUBLISH)
+	$(CUDA_PYTHON) -m benchmarks.gpu.estimate $(PUBLISH)
 
 test-sanitized: $(VENV)/.tools
 	$(BIN)/cmake -S tests/native -B build/sanitized -G Ninja -DWIDE_VECTORS=ON \
@@ -94,7 +94,7 @@ bench-cliffs: $(VENV)/.with-peers $(VENV)/.with-demo
 	$(BIN)/python -m benchmarks cliffs
 
 bench-publish: $(VENV)/.with-peers $(VENV)/.with-demo
-	$(BIN)/python -m benchmarks.publish
+	$(BIN)/python -m benchmarks.report.publish
 
 # Add NOTEBOOK_OUTPUT=notebooks to refresh the stored outputs.
 notebooks: $(VENV)/.with-peers $(VENV)/.with-notebooks

@@ -6,13 +6,13 @@ import pathlib
 import sys
 import time
 
-from benchmarks import timing
+from benchmarks.harness import timing
 
 
 def main() -> None:
     timing.keep_freed_memory()  # before the peers' imports start any thread
-    from benchmarks import tables
-    from benchmarks.sections import GROUPS, SECTIONS, Options
+    from benchmarks.report import tables
+    from benchmarks.suites.sections import GROUPS, SECTIONS, Options
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="+", choices=[*SECTIONS, *GROUPS])

@@ -12,8 +12,10 @@ add_library(jaxpool_problem STATIC "${ffi}/problem.cc")
 target_include_directories(jaxpool_problem PUBLIC "${ffi}")
 target_compile_options(jaxpool_problem PUBLIC "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra>")
 
-set(sources axis_map blocks borders cache isa job overflow plan rescaling rims schedule tiling
-            weights)
+set(sources
+    plan/borders plan/plan plan/tiling
+    runtime/cache runtime/isa runtime/job runtime/overflow runtime/rescaling
+    schedule/axis_map schedule/blocks schedule/long_borders schedule/schedule schedule/weights)
 list(TRANSFORM sources REPLACE ".+" "${ffi}/cpu/\\0.cc")
 add_library(jaxpool_cpu STATIC ${sources})
 target_link_libraries(jaxpool_cpu PUBLIC jaxpool_problem)
@@ -21,8 +23,11 @@ target_link_libraries(jaxpool_cpu PUBLIC jaxpool_problem)
 # Compiles the kernels once more, into the namespace `isa`, with the remaining arguments as flags.
 function(jaxpool_add_instruction_set isa vector_bytes)
   # The slowest to compile go first, so that no core idles at the end.
-  set(sources gather scan roll cascade fold halve halve_bytes kernels lines overlap pack permute
-              prefix slide weigh elements)
+  set(sources
+      many_lanes/gather many_lanes/scan many_lanes/rolling_3x3 many_lanes/overlap
+      few_lanes/horizontal_sum few_lanes/halve few_lanes/halve_bytes few_lanes/pack
+      few_lanes/permute few_lanes/prefix few_lanes/slide
+      rewrites/cascade rewrites/split_rows elementwise/weigh elementwise/elements table)
   list(TRANSFORM sources REPLACE ".+" "${ffi}/cpu/kernels/\\0.cc")
   add_library(jaxpool_${isa} OBJECT ${sources})
   target_link_libraries(jaxpool_${isa} PRIVATE jaxpool_problem)
@@ -42,6 +47,6 @@ if(JAXPOOL_AVX AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
 endif()
 jaxpool_add_instruction_set(baseline 16)
 
-add_library(jaxpool_cuda_planner STATIC EXCLUDE_FROM_ALL "${ffi}/cuda/arguments.cc"
-            "${ffi}/cuda/layout.cc" "${ffi}/cuda/plan.cc")
+add_library(jaxpool_cuda_planner STATIC EXCLUDE_FROM_ALL "${ffi}/cuda/plan/arguments.cc"
+            "${ffi}/cuda/plan/layout.cc" "${ffi}/cuda/plan/plan.cc")
 target_link_libraries(jaxpool_cuda_planner PUBLIC jaxpool_problem)

@@ -43,8 +43,8 @@ int64_t modular_inverse(int64_t a, int64_t modulus) {
   return (x % modulus + modulus) % modulus;
 }
 
-// As in jaxpool/_arguments.py: a window between two others can be empty only by stepping over the
-// whole counted range, and at most `span` starts, modulo the dilation, do not.
+// As in jaxpool/_api/arguments.py: a window between two others can be empty only by stepping over
+// the whole counted range, and at most `span` starts, modulo the dilation, do not.
 bool has_empty_window(const Axis& axis) {
   const int64_t span = std::max<int64_t>(axis.count_end - axis.count_begin, 0);
   const int64_t suspects = axis.dilation > span ? std::min(span + 1, axis.windows) : 1;

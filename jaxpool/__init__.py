@@ -1,7 +1,7 @@
 """Fast average pooling for JAX."""
 
 from jaxpool import onnx, torch
-from jaxpool._api import (
+from jaxpool._api.average import (
     adaptive_avg_pool,
     area_resize,
     avg_pool,
@@ -9,8 +9,8 @@ from jaxpool._api import (
     quantized_avg_pool,
     weighted_avg_pool,
 )
-from jaxpool._config import __version__, show_config
-from jaxpool._native import EXPORT_DISABLED_CHECKS
+from jaxpool._api.config import __version__, show_config
+from jaxpool._native.handlers import EXPORT_DISABLED_CHECKS
 
 __all__ = [
     "EXPORT_DISABLED_CHECKS",

@@ -9,10 +9,10 @@ Arrays have the shape (batch, channels, *pooled). ONNX itself is not needed.
 import jax
 import jax.numpy as jnp
 
-from jaxpool import _api
-from jaxpool._arguments import Arguments, Ints
-from jaxpool._arrays import ArrayLike
-from jaxpool._geometry import max_size, min_size
+from jaxpool._api import average
+from jaxpool._api.arguments import Arguments, Ints
+from jaxpool._api.arrays import ArrayLike
+from jaxpool._core.geometry import max_size, min_size
 
 __all__ = ["average_pool", "global_average_pool"]
 
@@ -85,7 +85,7 @@ def average_pool(
     if 0 in windows and all(jax.export.is_symbolic_dim(n) or n >= 0 for n in windows):
         # ONNX allows an axis with no window, and the core does not.
         return jnp.broadcast_to(global_average_pool(x), (*check.shape[:2], *windows))
-    return _api.avg_pool(
+    return average.avg_pool(
         check.inputs,
         kernel,
         steps,
@@ -99,4 +99,4 @@ def average_pool(
 
 def global_average_pool(x: ArrayLike) -> jax.Array:
     """ONNX's GlobalAveragePool, which leaves each pooled axis with size 1."""
-    return _api.adaptive_avg_pool(x, 1, axes=_pooled_axes(Arguments(x)))
+    return average.adaptive_avg_pool(x, 1, axes=_pooled_axes(Arguments(x)))

@@ -12,10 +12,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxpool import _api
-from jaxpool._arguments import Arguments, Ints, OptionalInts, entries_of, is_sequence
-from jaxpool._arrays import ArrayLike
-from jaxpool._geometry import max_size
+from jaxpool._api import average
+from jaxpool._api.arguments import Arguments, Ints, OptionalInts, entries_of, is_sequence
+from jaxpool._api.arrays import ArrayLike
+from jaxpool._core.geometry import max_size
 
 __all__ = [
     "adaptive_avg_pool1d",
@@ -70,7 +70,7 @@ def _avg_pool(
         check.refuse("kernel_size", kernel_size, "exceeds the input, which 3-D pooling forbids")
     if divisor_override is not None:
         check.integer("divisor_override", divisor_override, divisor_override)
-    return _api.avg_pool(
+    return average.avg_pool(
         check.inputs,
         window,
         strides,
@@ -92,7 +92,7 @@ def _adaptive_avg_pool(rank: int, input: ArrayLike, output_size: OptionalInts) -
         for size in check.per_axis("output_size", output_size, rank)
     ]
     # The core has no empty windows, so such an axis gets one window, which is then dropped.
-    pooled = _api.adaptive_avg_pool(
+    pooled = average.adaptive_avg_pool(
         check.inputs, [1 if size == 0 else size for size in sizes], axes=axes
     )
     return pooled[(..., *map(slice, sizes))] if 0 in sizes else pooled

@@ -14,7 +14,8 @@ from scikit_build_core import build
 _TOOLKIT = "cuda-toolkit[nvcc,nvvm,crt,cudart,cccl]==13.5.*"
 _LEAST_DRIVER = 13000
 
-_driver = runpy.run_path(str(pathlib.Path(__file__).parents[1] / "jaxpool/_driver.py"))["version"]()
+_ROOT = pathlib.Path(__file__).parents[1]
+_driver = runpy.run_path(str(_ROOT / "jaxpool/_native/driver.py"))["version"]()
 
 
 def _toolkit(settings: dict[str, Any] | None) -> list[str]:

@@ -18,7 +18,7 @@ end=520 # seconds
 if [[ ${REHEARSE:-} ]]; then
   architectures=90-real limited=0 memcheck=() racecheck=() overrun=heap-buffer-overflow
   native=(-DCUDA_EMULATION=ON "-DCMAKE_CXX_FLAGS=-O1 -fsanitize=address") cases=(-40 -10 -10)
-  tests=(tests/test_cuda.py) benchmark=(--megabytes 1)
+  tests=(tests/backends/test_cuda.py) benchmark=(--megabytes 1)
 else
   architectures=native limited=1 overrun='Invalid __global__ write'
   memcheck=(compute-sanitizer --error-exitcode 1) racecheck=("${memcheck[@]}" --tool racecheck)
@@ -72,7 +72,7 @@ if step build build 300 "${python[@]}" -m pip install -q --no-build-isolation --
   step import build 60 "${python[@]}" -c 'import jaxpool._cuda'; then
   (($#)) || TEST_SECONDS=$((limited * 130)) step tests tests 170 "${python[@]}" -m pytest -q "${tests[@]}"
   wait
-  step benchmark benchmark $end "${python[@]}" -m benchmarks.gpu --output "$out" "${benchmark[@]}" \
+  step benchmark benchmark $end "${python[@]}" -m benchmarks.gpu.measure --output "$out" "${benchmark[@]}" \
     --seconds $((limited ? end - SECONDS - 60 : 30)) "${@/#/--filter=}"
 fi
 wait

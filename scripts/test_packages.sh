@@ -21,7 +21,7 @@ install() {
   python -m pip --python user/bin/python install -q --no-compile --group "$root/pyproject.toml:test" "$@"
 }
 reports() { user/bin/python -c 'import jaxpool; jaxpool.show_config()' >config && cat config && grep -q "$1" config; }
-check() { user/bin/pytest -q -n 2 -p no:cacheprovider "${@/#test_/$root/tests/test_}"; }
+check() { user/bin/pytest -q -n 2 -p no:cacheprovider "${@/#tests/$root/tests}"; }
 
 echo "== one wheel with both modules, on a later Python and with no GPU"
 make -C "$root" wheel WHEEL_OUTPUT="$work/dist"
@@ -33,12 +33,12 @@ code=$(cuobjdump --list-elf "$package/_cuda.abi3.so")
 for architecture in 75 80 90 100 120; do grep "sm_$architecture\." <<<"$code"; done
 reports "CUDA: built with CUDA 13.5, but there is no NVIDIA driver"
 LD_LIBRARY_PATH=$work/driver FAKE_DRIVER="12080 90" reports "XLA lowering: .* only CUDA 12.8"
-check test_arrays.py test_docs.py test_driver.py test_export.py test_fusion.py test_transforms.py
+check tests/project tests/api/test_arrays.py tests/backends/test_fusion.py tests/transforms/test_{export,transforms}.py
 
 echo "== a git URL, built with Clang and with no driver"
 CXX=clang++ install "git+file://$root"
 reports "CUDA: not built"
-check test_cpu_paths.py test_values.py -k 'not xla and not other_instruction_set'
+check tests/backends/test_cpu_paths.py tests/api/test_values.py -k 'not xla and not other_instruction_set'
 
 echo "== an sdist, with a driver"
 python -m build -q --sdist --no-isolation -o dist "$root"
@@ -46,4 +46,4 @@ export LD_LIBRARY_PATH=$work/driver FAKE_DRIVER="13000 90"
 # The other architectures and the AVX kernels were built above.
 CUDAARCHS=90-real install -Ccmake.define.JAXPOOL_AVX=OFF dist/*.tar.gz
 reports "CUDA: built with CUDA 13.5$"
-check test_export.py -k stored
+check tests/transforms/test_export.py -k stored

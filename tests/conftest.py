@@ -42,7 +42,7 @@ def pytest_runtest_makereport(call):
 @pytest.fixture
 def run_python(tmp_path, monkeypatch):
     """Runs a script in a new interpreter, outside the checkout, and returns what it printed."""
-    monkeypatch.setenv("PYTHONPATH", str(pathlib.Path(__file__).parent), prepend=":")
+    monkeypatch.setenv("PYTHONPATH", str(pathlib.Path(__file__).with_name("support")), prepend=":")
 
     def run(script):
         command = [sys.executable, "-c", textwrap.dedent(script)]

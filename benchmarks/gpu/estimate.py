@@ -1,4 +1,4 @@
-"""Estimates what the CUDA kernels can reach, from their sm_90 code: python -m benchmarks.estimate
+"""Estimates what the CUDA kernels can reach, from their sm_90 code, for `make gpu-estimate`.
 
 It needs a CUDA build of jaxpool, cuobjdump and nvdisasm, and no GPU. Loops are not guessed at: a
 seeded sample of each launch's blocks is executed, instruction by instruction. It fails if a launch
@@ -19,9 +19,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.mlir import ir
 
-from benchmarks import jax_peers, publish, report, sass, workloads
-from benchmarks.workloads import Row
-from jaxpool import _native
+from benchmarks.gpu import sass
+from benchmarks.harness import workloads
+from benchmarks.harness.workloads import Row
+from benchmarks.peers import jax_peers
+from benchmarks.report import formats, publish
+from jaxpool._native import handlers
 
 COPY_BYTES = 13  # that a multiprocessor moves in a cycle, at the speed of a copy
 SAMPLE = 12  # blocks
@@ -39,7 +42,7 @@ class Kernel(NamedTuple):
 @functools.cache
 def kernel(name: str, dtype: str) -> Kernel:
     def dump(what: str) -> str:
-        command = ["cuobjdump", "-arch", "sm_90", what, str(_native.PLATFORMS["cuda"].__file__)]
+        command = ["cuobjdump", "-arch", "sm_90", what, str(handlers.PLATFORMS["cuda"].__file__)]
         functions = subprocess.check_output(command, text=True).split("Function")
         return next(f for f in functions if _SYMBOLS[name].format(_TYPES[dtype]) in f[:100])
 
@@ -61,7 +64,7 @@ def launches(f: Callable[..., Any], shape: tuple[int, ...], dtype: str) -> Itera
         operand, result = call.operands[0].type, call.results[0].type
         kind = {"f32": "float32", "bf16": "bfloat16"}[str(operand.element_type)]
         backward = "backward" in call.attributes["call_target_name"].value
-        plan = _native.PLATFORMS["cuda"].describe(
+        plan = handlers.PLATFORMS["cuda"].describe(
             kind, backward, operand.shape, result.shape, attributes
         )
         yield plan | {"dtype": kind}
@@ -143,11 +146,11 @@ def _table(by_name: dict[str, dict[Row, Estimate]]) -> str:
                     for last in (True, False)
                     for backward in (False, True)
                 ),
-                report.span([e.instructions for e in halves], 1),
+                formats.span([e.instructions for e in halves], 1),
                 f"{max([e.shared_cycles for e in floats], default=0) * COPY_BYTES:.1f}",
-                report.span([100 * e.occupancy for e in floats], 0),
+                formats.span([100 * e.occupancy for e in floats], 0),
                 f"{min(e.blocks for e in rows.values()):,}",
-                report.span([e.in_flight / 1024 for e in floats], 0),
+                formats.span([e.in_flight / 1024 for e in floats], 0),
             ]
         )
     directions = [
@@ -166,9 +169,9 @@ def _table(by_name: dict[str, dict[Row, Estimate]]) -> str:
     kernels = {f"{name}, {dtype}": kernel(name, dtype) for name in _SYMBOLS for dtype in _TYPES}
     usage = [[name, str(k.registers), str(k.spills)] for name, k in kernels.items()]
     return (
-        report.table(headings, lines)
+        formats.table(headings, lines)
         + "\n\n"
-        + report.table(["kernel", "registers", "bytes spilled"], usage)
+        + formats.table(["kernel", "registers", "bytes spilled"], usage)
     )
 
 

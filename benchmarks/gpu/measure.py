@@ -1,4 +1,4 @@
-"""The workloads on a GPU: python -m benchmarks.gpu
+"""The workloads on a GPU: python -m benchmarks.gpu.measure
 
 Here the floor is a device copy that moves as many bytes as the row does. Rows run in a seeded
 random order, so that those that fit the time are a fair sample.
@@ -21,7 +21,9 @@ import jax
 import jax.numpy as jnp
 import torch
 
-from benchmarks import report, rows, tables, timing, workloads
+from benchmarks.harness import timing, workloads
+from benchmarks.report import formats, tables
+from benchmarks.suites import rows
 
 CALLS = 5
 LOWERING = 'implementation="xla"'
@@ -110,7 +112,7 @@ def main() -> None:
     for row in filter(measured.__contains__, wanted):
         by_dtype.setdefault(row.dtype, []).append(measured[row])
     if results := {dtype: [r for r, _ in found] for dtype, found in by_dtype.items()}:
-        report.chart(results, options.output / "speedup.png")
+        formats.chart(results, options.output / "speedup.png")
     print(f"{jax.devices()[0].device_kind}: {len(measured)} of {len(wanted)} rows")
     print(*(_summary(dtype, found) for dtype, found in by_dtype.items()), sep="\n")
     if failed:

@@ -1,4 +1,4 @@
-"""The memory that the XLA lowering moves on an H100, as compiled: python -m benchmarks.traffic
+"""The memory that the XLA lowering moves on an H100, as compiled: python -m benchmarks.gpu.traffic
 
 It fails if a small window or a global pool takes more kernels or temporaries than the usual form
 of it, or if the table in docs/benchmarks.md is out of date. `--publish` rewrites the table.
@@ -14,8 +14,11 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 
-from benchmarks import h100, jax_peers, publish, report, workloads
-from benchmarks.workloads import Row
+from benchmarks.gpu import h100
+from benchmarks.harness import workloads
+from benchmarks.harness.workloads import Row
+from benchmarks.peers import jax_peers
+from benchmarks.report import formats, publish
 
 SMALL_WINDOW = 27  # taps
 
@@ -47,7 +50,10 @@ def _allowed(row: Row) -> tuple[str, Cost | None]:
 
 
 def _cells(costs: list[Cost]) -> list[str]:
-    return [report.span([c.kernels for c in costs], 0), report.span([c.traffic for c in costs], 2)]
+    return [
+        formats.span([c.kernels for c in costs], 0),
+        formats.span([c.traffic for c in costs], 2),
+    ]
 
 
 def main() -> None:
@@ -73,7 +79,9 @@ def main() -> None:
         theirs = _cells(list(limits)) if peers[0] else ["", ""]
         lines.append([name, *_cells(ours), peers[0], *theirs])
 
-    table = report.table(["workload", "kernels", "traffic", "held to", "kernels", "traffic"], lines)
+    table = formats.table(
+        ["workload", "kernels", "traffic", "held to", "kernels", "traffic"], lines
+    )
     print(table)
     page = publish.rewritten(publish.PAGE.read_text(), {"traffic": table})
     if options.publish:

@@ -16,11 +16,10 @@ def compiles(source: str, *flags: str) -> bool:
     return subprocess.run(command, input=source.encode(), capture_output=True).returncode == 0
 
 
-def load(name: str, *flags: str) -> ctypes.CDLL:
-    """The file `name` of this folder, as a library."""
+def load(source: pathlib.Path, *flags: str) -> ctypes.CDLL:
+    """A C++ file, as a library."""
     with tempfile.TemporaryDirectory() as folder:
-        source = pathlib.Path(__file__).with_name(name)
-        library = pathlib.Path(folder, name).with_suffix(".so")
+        library = pathlib.Path(folder, source.name).with_suffix(".so")
         # It runs only on the machine that builds it, and should be as fast as that can be.
         command = [_compiler(), "-std=c++17", "-O2", "-march=native", "-shared", "-fPIC"]
         subprocess.run([*command, str(source), *flags, "-o", str(library)], check=True)

@@ -14,8 +14,8 @@ import torch
 from jax import lax
 from onnx import TensorProto, helper
 
-from benchmarks.timing import Contender, jax_contender
-from benchmarks.workloads import Row
+from benchmarks.harness.timing import Contender, jax_contender
+from benchmarks.harness.workloads import Row
 
 SCALE = 0.05
 

@@ -2,19 +2,21 @@
 
 import functools
 import math
+import pathlib
 from collections.abc import Callable
 
 import jax
 
-from benchmarks import native, timing
+from benchmarks.harness import native, timing
 
+_SOURCE = pathlib.Path(__file__).with_suffix(".cc")
 STYLES = ["plain", "prefetch", "four streams", "streaming stores", "memset"]
 _ONE_THREAD_BYTES = 4 << 20  # below this, waking a thread may cost more than it saves
 
 
 @functools.cache
 def _register() -> str:
-    handler = native.load("floor.cc", "-isystem", jax.ffi.include_dir()).MemoryFloor
+    handler = native.load(_SOURCE, "-isystem", jax.ffi.include_dir()).MemoryFloor
     jax.ffi.register_ffi_target("memory_floor", jax.ffi.pycapsule(handler))
     return "memory_floor"
 

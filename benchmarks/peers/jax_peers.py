@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from benchmarks.workloads import Row
+from benchmarks.harness.workloads import Row
 
 Pool = Callable[[jax.Array], jax.Array]
 

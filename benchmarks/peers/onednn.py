@@ -4,6 +4,7 @@ import ctypes
 import functools
 import multiprocessing
 import os
+import pathlib
 import sys
 import weakref
 
@@ -12,10 +13,11 @@ import jax.numpy as jnp
 import numpy as np
 import torch
 
-from benchmarks import native
-from benchmarks.timing import Contender
-from benchmarks.workloads import Row
+from benchmarks.harness import native
+from benchmarks.harness.timing import Contender
+from benchmarks.harness.workloads import Row
 
+_SOURCE = pathlib.Path(__file__).with_suffix(".cc")
 _PROBE = "#include <dnnl_version.h>\nstatic_assert(DNNL_VERSION_MAJOR >= 3);"
 
 
@@ -28,7 +30,7 @@ def library() -> ctypes.CDLL | None:
         if not multiprocessing.parent_process():  # which has said so
             print("oneDNN 3 is not installed, and is left out of the peers", file=sys.stderr)
         return None
-    shim = native.load("onednn.cc", *flags, "-ldnnl")
+    shim = native.load(_SOURCE, *flags, "-ldnnl")
     pointer = ctypes.c_void_p
     shim.create.argtypes = [ctypes.c_int, pointer, *[ctypes.c_bool] * 4, pointer, pointer]
     shim.create.restype = pointer

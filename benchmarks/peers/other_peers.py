@@ -13,8 +13,8 @@ import onnxruntime
 import torch
 from onnx import TensorProto, helper
 
-from benchmarks.timing import Contender
-from benchmarks.workloads import Row
+from benchmarks.harness.timing import Contender
+from benchmarks.harness.workloads import Row
 
 aten = torch.ops.aten
 

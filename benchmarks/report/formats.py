@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Sequence
 
 from matplotlib.figure import Figure
 
-from benchmarks.cliffs import Time
-from benchmarks.rows import Result, mean_speedup
-from benchmarks.timing import Comparison
+from benchmarks.harness.timing import Comparison
+from benchmarks.suites.cliffs import Time
+from benchmarks.suites.rows import Result, mean_speedup
 
 _WORST = 5
 _COLUMNS = [(True, False), (True, True), (False, False), (False, True)]

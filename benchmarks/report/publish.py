@@ -6,10 +6,10 @@ import pathlib
 import re
 from collections.abc import Mapping
 
-from benchmarks import report, tables
-from benchmarks.sections import SECTIONS
+from benchmarks.report import formats, tables
+from benchmarks.suites.sections import SECTIONS
 
-PAGE = pathlib.Path(__file__).parents[1] / "docs/benchmarks.md"
+PAGE = pathlib.Path(__file__).parents[2] / "docs/benchmarks.md"
 
 
 def rewritten(text: str, rendered: Mapping[str, str]) -> str:
@@ -30,7 +30,7 @@ def publish(folder: pathlib.Path, page: pathlib.Path, names: list[str]) -> list[
     rendered = tables.render(saved)
     if all(dtype in saved for dtype in tables.DTYPES):
         by_dtype = {dtype: tables.results(saved[dtype]) for dtype in tables.DTYPES}
-        report.chart(by_dtype, page.with_name("speedup.png"))
+        formats.chart(by_dtype, page.with_name("speedup.png"))
     else:  # the summary, like the chart, covers both
         rendered.pop("summary", None)
     page.write_text(rewritten(page.read_text(), rendered))

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxpool
-from benchmarks import timing
-from benchmarks.workloads import Sizes, dimensions
+from benchmarks.harness import timing
+from benchmarks.harness.workloads import Sizes, dimensions
 
 _CASES = [
     ((512, 512, 3), (224, 224)),

@@ -8,8 +8,8 @@ import flax.linen as nn
 import jax
 
 import jaxpool
-from benchmarks import timing
-from benchmarks.workloads import dimensions
+from benchmarks.harness import timing
+from benchmarks.harness.workloads import dimensions
 
 
 class Transition(nn.Module):

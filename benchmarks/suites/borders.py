@@ -7,8 +7,10 @@ import jax
 import jax.numpy as jnp
 from scipy.ndimage import uniform_filter
 
-from benchmarks import jax_peers, rows, timing
-from benchmarks.workloads import Row, centred
+from benchmarks.harness import timing
+from benchmarks.harness.workloads import Row, centred
+from benchmarks.peers import jax_peers
+from benchmarks.suites import rows
 
 _MODES = ("edge", "reflect", "symmetric", "wrap")
 _SERIES = centred(16, (720,), 321, 25)

@@ -13,8 +13,9 @@ from collections.abc import Iterable, Iterator
 import jax
 import numpy as np
 
-from benchmarks import bounded, extremes, timing
-from benchmarks.extremes import Call
+from benchmarks.harness import bounded, timing
+from benchmarks.suites import extremes
+from benchmarks.suites.extremes import Call
 
 LIMIT_SECONDS = 5  # a call that takes longer is stopped
 ENOUGH_SECONDS = 2  # a call takes no more turns once its times add up to this

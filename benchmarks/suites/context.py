@@ -6,8 +6,10 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 
-from benchmarks import jax_peers, rows, timing, workloads
-from benchmarks.workloads import Row
+from benchmarks.harness import timing, workloads
+from benchmarks.harness.workloads import Row
+from benchmarks.peers import jax_peers
+from benchmarks.suites import rows
 
 _WORKLOADS = ("densenet-transition", "stem-downsample", "poolformer-mixer", "resnet-head")
 _LOWERING = '`implementation="xla"`'

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 
 import jaxpool
-from benchmarks import timing
+from benchmarks.harness import timing
 
 Pool = Callable[[jax.Array], Any]
 

@@ -10,7 +10,7 @@ import numpy as np
 from jax import lax
 
 import jaxpool
-from benchmarks.workloads import Sizes, dimensions
+from benchmarks.harness.workloads import Sizes, dimensions
 
 
 @dataclasses.dataclass(frozen=True)

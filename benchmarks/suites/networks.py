@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxpool
-from benchmarks import timing, workloads
+from benchmarks.harness import timing, workloads
 
 AvgPool = Callable[..., jax.Array]
 

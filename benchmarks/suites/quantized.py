@@ -8,8 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxpool
-from benchmarks import byte_peers, timing, workloads
-from benchmarks.workloads import Row
+from benchmarks.harness import timing, workloads
+from benchmarks.harness.workloads import Row
+from benchmarks.peers import byte_peers
 
 _FRAMES = [
     Row(f"1080p, {colours}, {k}x{k} at stride {s}", 1, (1080, 1920), channels, (k, k), (s, s))

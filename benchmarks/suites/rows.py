@@ -11,8 +11,9 @@ from collections.abc import Callable, Iterable, Sequence
 import jax
 import numpy as np
 
-from benchmarks import floor, jax_peers, onednn, other_peers, timing
-from benchmarks.workloads import Row
+from benchmarks.harness import timing
+from benchmarks.harness.workloads import Row
+from benchmarks.peers import floor, jax_peers, onednn, other_peers
 
 
 @dataclasses.dataclass(frozen=True)

@@ -3,8 +3,10 @@
 import dataclasses
 import functools
 
-from benchmarks import jax_peers, rows, timing
-from benchmarks.workloads import Row
+from benchmarks.harness import timing
+from benchmarks.harness.workloads import Row
+from benchmarks.peers import jax_peers
+from benchmarks.suites import rows
 
 
 def _ours(row: Row) -> timing.Contender:

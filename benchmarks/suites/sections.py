@@ -8,7 +8,8 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from benchmarks import (
+from benchmarks.harness import timing, workloads
+from benchmarks.suites import (
     area,
     blocks,
     borders,
@@ -19,9 +20,7 @@ from benchmarks import (
     quantized,
     rows,
     scaling,
-    timing,
     weights,
-    workloads,
 )
 
 

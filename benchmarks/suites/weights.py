@@ -10,8 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxpool
-from benchmarks import jax_peers, rows, timing
-from benchmarks.workloads import Row, centred
+from benchmarks.harness import timing
+from benchmarks.harness.workloads import Row, centred
+from benchmarks.peers import jax_peers
+from benchmarks.suites import rows
 
 Weighted = Callable[[jax.Array, jax.Array], jax.Array]
 

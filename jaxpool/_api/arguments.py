@@ -11,10 +11,10 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxpool import _arrays
-from jaxpool._arrays import Array, ArrayLike
-from jaxpool._dtypes import BYTE_DTYPES, sum_dtype
-from jaxpool._geometry import (
+from jaxpool._api import arrays
+from jaxpool._api.arrays import Array, ArrayLike
+from jaxpool._core.dtypes import BYTE_DTYPES, sum_dtype
+from jaxpool._core.geometry import (
     AdaptiveAxis,
     Axis,
     FixedAxis,
@@ -70,14 +70,14 @@ class Arguments:
     """Checks the arguments of one call. Each error names an argument, its value and the shape."""
 
     def __init__(self, inputs: ArrayLike) -> None:
-        if not _arrays.is_array(inputs):
+        if not arrays.is_array(inputs):
             raise TypeError(f"inputs must be an array, not {type(inputs).__name__}")
-        array = _arrays.as_array("inputs", inputs)
+        array = arrays.as_array("inputs", inputs)
         self.shape: tuple[Size, ...] = array.shape
         self.dtype = array.dtype  # as it was given
-        if not _arrays.holds_numbers(self.dtype):
+        if not arrays.holds_numbers(self.dtype):
             self.refuse("inputs.dtype", self.dtype, "must hold numbers", TypeError)
-        self.inputs = _arrays.without_wrapping(array)
+        self.inputs = arrays.without_wrapping(array)
         self._given = inputs
 
     def refuse(
@@ -137,12 +137,12 @@ class Arguments:
 
     def array(self, name: str, value: Any, *, is_real: bool) -> Array:
         """An argument that may be traced, and is to be broadcast against the inputs."""
-        array = _arrays.as_array(name, value)
-        if not _arrays.holds_numbers(array.dtype):
+        array = arrays.as_array(name, value)
+        if not arrays.holds_numbers(array.dtype):
             self.refuse(name, value, "must hold numbers", TypeError)
         if is_real and array.dtype.kind == "c":
             self.refuse(name, value, "is complex, where a real number belongs", TypeError)
-        own, whole = _arrays.labels_of(value), _arrays.labels_of(self._given)
+        own, whole = arrays.labels_of(value), arrays.labels_of(self._given)
         if own and whole and own != whole[-len(own) :]:
             reason = f"would be matched to {whole} by position: use its broadcast_like method"
             self.refuse(f"{name}.dims", own, reason)

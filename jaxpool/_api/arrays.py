@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxpool._dtypes import result_dtype
-from jaxpool._geometry import is_static
+from jaxpool._core.dtypes import result_dtype
+from jaxpool._core.geometry import is_static
 
 
 class HasArray(Protocol):

@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxpool import _primitives, _weights
-from jaxpool._arguments import (
+from jaxpool._api import weight_operands
+from jaxpool._api.arguments import (
     LIMIT,
     Arguments,
     Implementation,
@@ -20,9 +20,10 @@ from jaxpool._arguments import (
     adaptive_pooling,
     fixed_pooling,
 )
-from jaxpool._arrays import ArrayLike, ArrayOrList
-from jaxpool._dtypes import NATIVE_DTYPES, result_dtype, sum_dtype, widen
-from jaxpool._geometry import Pooling, Size
+from jaxpool._api.arrays import ArrayLike, ArrayOrList
+from jaxpool._core.dtypes import NATIVE_DTYPES, result_dtype, sum_dtype, widen
+from jaxpool._core.geometry import Pooling, Size
+from jaxpool._primitives import plain
 
 
 def avg_pool(
@@ -306,11 +307,11 @@ def _weighted_pool(
         check.refuse("fill_value.shape", fill.shape, f"does not broadcast to the result's {shape}")
     # JAX would narrow the host's 64-bit numbers first, which can turn them into zeros.
     if isinstance(w, np.ndarray):
-        w = w.astype(bool) if is_mask else _weights.narrowed(w, np.finfo(dtype).dtype)
+        w = w.astype(bool) if is_mask else weight_operands.narrowed(w, np.finfo(dtype).dtype)
     if isinstance(fill, np.ndarray):
         fill = fill.astype(dtype)
     chosen = check.implementation(implementation)
-    return _weights.weighted_means(check.inputs, w, fill, sums, is_mask, least, chosen)
+    return weight_operands.weighted_means(check.inputs, w, fill, sums, is_mask, least, chosen)
 
 
 def _broadcasts(shape: tuple[Size, ...], full: tuple[Size, ...]) -> bool:
@@ -325,5 +326,5 @@ def _pool(x: jax.Array, pooling: Pooling, implementation: Implementation) -> jax
     if jnp.iscomplexobj(x):
         return jax.lax.complex(*(_pool(part, pooling, implementation) for part in (x.real, x.imag)))
     if x.dtype in NATIVE_DTYPES:
-        return _primitives.pool(x, pooling, implementation)
-    return _primitives.pool(widen(x), pooling, implementation).astype(dtype)
+        return plain.pool(x, pooling, implementation)
+    return plain.pool(widen(x), pooling, implementation).astype(dtype)

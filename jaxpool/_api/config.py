@@ -6,23 +6,23 @@ import platform
 import jax
 import jaxlib
 
-from jaxpool import _driver, _native
+from jaxpool._native import driver, handlers
 
 __version__ = importlib.metadata.version("jaxpool")
 
 
 def _cuda_status() -> str:
-    if "cuda" not in _native.PLATFORMS:
+    if "cuda" not in handlers.PLATFORMS:
         return "not built; GPUs use the XLA lowering"
-    built = f"built with {_driver.name_of(_native.PLATFORMS['cuda'].TOOLKIT)}"
-    if obstacle := _native.cuda_obstacle():
+    built = f"built with {driver.name_of(handlers.PLATFORMS['cuda'].TOOLKIT)}"
+    if obstacle := handlers.cuda_obstacle():
         return f"{built}, but GPUs use the XLA lowering: {obstacle}"
-    return built if _driver.version() else f"{built}, but there is no NVIDIA driver"
+    return built if driver.version() else f"{built}, but there is no NVIDIA driver"
 
 
 def show_config() -> None:
     """Prints the versions, the CPU instruction set in use and whether the CUDA kernels can run."""
-    cpu = _native.PLATFORMS["cpu"]
+    cpu = handlers.PLATFORMS["cpu"]
     rows = {
         "jaxpool": __version__,
         "jax": jax.__version__,

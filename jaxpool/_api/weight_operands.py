@@ -6,10 +6,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxpool import _primitives, _sharding, _weight_gradients, _weighted_primitives
-from jaxpool._arguments import Implementation
-from jaxpool._dtypes import BYTE_DTYPES, NATIVE_DTYPES, result_dtype, sum_dtype, widen
-from jaxpool._geometry import Pooling
+from jaxpool._api.arguments import Implementation
+from jaxpool._core.dtypes import BYTE_DTYPES, NATIVE_DTYPES, result_dtype, sum_dtype, widen
+from jaxpool._core.geometry import Pooling
+from jaxpool._lowering.rewrites import shards
+from jaxpool._primitives import plain, weight_gradients, weighted
 
 
 def _with_rank(x: jax.Array, rank: int) -> jax.Array:
@@ -28,8 +29,8 @@ def _alike(x: jax.Array, other: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Both, with one sharding. `other` broadcasts to `x`, which also varies wherever it does."""
     joint = jnp.ones_like(x) * jnp.ones_like(other, x.dtype)
     if jax.typeof(joint) != jax.typeof(x):
-        x = _varying_like(_sharding.sharded_like(x, joint), joint)
-    return x, _sharding.sharded_like(other, x)
+        x = _varying_like(shards.sharded_like(x, joint), joint)
+    return x, shards.sharded_like(other, x)
 
 
 def narrowed(weights: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -73,30 +74,26 @@ def weighted_means(
     if weights.dtype == "float64" and not is_mask:  # whose range the sums then need
         x = x.astype("complex128" if jnp.iscomplexobj(x) else "float64")
     real = jnp.finfo(sum_dtype(x.dtype)).dtype
-    w = weights.astype(bool) if is_mask else _weight_gradients.finite_at_zeros(weights)
+    w = weights.astype(bool) if is_mask else weight_gradients.finite_at_zeros(weights)
     # The weights are broadcast along the pooled axes only, so that channels can share their sums.
     w = _with_rank(w.astype(real), x.ndim)
     w *= jnp.ones(sums.result_shape(w.shape, backward=True), real)
     x, w = _alike(x if x.dtype in NATIVE_DTYPES - BYTE_DTYPES else widen(x), w)
-    totals = _primitives.pool(jax.lax.stop_gradient(w), sums, implementation)
+    totals = plain.pool(jax.lax.stop_gradient(w), sums, implementation)
     if min_count > 1:
-        counts = (
-            totals if is_mask else _primitives.pool((w != 0).astype(real), sums, implementation)
-        )
+        counts = totals if is_mask else plain.pool((w != 0).astype(real), sums, implementation)
         totals = jnp.where(counts >= min_count, totals, 0)
 
     def mean_of(cells: jax.Array, fill: jax.Array) -> jax.Array:
         scalar = jnp.zeros((), real) if fill.ndim else fill.astype(real)
         cells, _ = _alike(cells, scalar)
         scalar = _varying_like(scalar, cells)
-        params = _primitives.forward_params(cells, sums, implementation)
-        means = _weighted_primitives.forward_p.bind(
-            cells, w, totals, scalar, is_mask=is_mask, **params
-        )
+        params = plain.forward_params(cells, sums, implementation)
+        means = weighted.forward_p.bind(cells, w, totals, scalar, is_mask=is_mask, **params)
         if not fill.ndim:
             return means
         means, fill = _alike(means, _with_rank(fill, x.ndim).astype(means.dtype))
-        return jnp.where(_sharding.sharded_like(totals, means) != 0, means, fill)
+        return jnp.where(shards.sharded_like(totals, means) != 0, means, fill)
 
     # A complex product or division would carry an infinity over to the other part.
     if jnp.iscomplexobj(x):

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 import jax
 import numpy as np
 
-from jaxpool._dtypes import result_dtype
+from jaxpool._core.dtypes import result_dtype
 
 Size = Any  # an int, or one of jax.export's symbolic sizes, which cannot always be compared
 PadMode = Literal["constant", "edge", "reflect", "symmetric", "wrap"]

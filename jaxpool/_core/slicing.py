@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxpool._geometry import Size, is_static
+from jaxpool._core.geometry import Size, is_static
 
 Indices = Any  # an integer array: NumPy's while tracing, or JAX's at run time
 

@@ -8,8 +8,9 @@ import numpy as np
 from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import sdy
 
-from jaxpool import _native, _sharding
-from jaxpool._geometry import Axis, FixedAxis, Pooling, is_static
+from jaxpool._core.geometry import Axis, FixedAxis, Pooling, is_static
+from jaxpool._lowering.rewrites import shards
+from jaxpool._native import handlers
 
 _ADAPTIVE = FixedAxis(size=0, windows=0, window=0)  # window 0 marks an adaptive axis
 _MODES = ("constant", "edge", "reflect", "symmetric", "wrap", "area")  # calls store their indices
@@ -76,15 +77,15 @@ def custom_call(ctx: Any, x: Any, pooling: Pooling, *, backward: bool) -> Any:
     So to split a channel axis, all count as such, and constraints keep the pooled ones whole.
     Should one be split all the same, its `size` makes the handler refuse it.
     """
-    target = _native.BACKWARD_TARGET if backward else _native.FORWARD_TARGET
+    target = handlers.BACKWARD_TARGET if backward else handlers.FORWARD_TARGET
     shape = ctx.avals_in[0].shape
-    if not is_static(*shape, *ctx.avals_out[0].shape) or _sharding.is_never_partitioned(ctx):
+    if not is_static(*shape, *ctx.avals_out[0].shape) or shards.is_never_partitioned(ctx):
         return jax.ffi.ffi_lowering(target)(ctx, x, **attributes(pooling))
 
     leading = min(pooling.positions, default=len(shape))
     has_channels = (
         any(n > 1 and p not in pooling.positions for p, n in enumerate(shape) if p > leading)
-        and _sharding.may_span_devices(ctx)
+        and shards.may_span_devices(ctx)
         and jax.config.jax_use_shardy_partitioner  # the constraints are Shardy's
     )
     extra = _partitioning(ctx, pooling, len(shape) if has_channels else leading)

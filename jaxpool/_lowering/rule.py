@@ -12,19 +12,14 @@ from typing import Any
 import jax
 from jax.interpreters import mlir
 
-from jaxpool import (
-    _borders,
-    _cuda_stages,
-    _ffi_lowering,
-    _native,
-    _rounding,
-    _sharding,
-    _symbolic,
-    _xla_lowering,
-)
-from jaxpool._arguments import Implementation
-from jaxpool._dtypes import BYTE_DTYPES, widen
-from jaxpool._geometry import Pooling, Size, is_static
+from jaxpool._api.arguments import Implementation
+from jaxpool._core.dtypes import BYTE_DTYPES, widen
+from jaxpool._core.geometry import Pooling, Size, is_static
+from jaxpool._lowering import custom_call
+from jaxpool._lowering.cuda import staging
+from jaxpool._lowering.rewrites import borders, rounded, shards, symbolic
+from jaxpool._lowering.xla import passes
+from jaxpool._native import handlers
 
 ArrayFunction = Callable[[jax.Array], jax.Array]
 
@@ -60,21 +55,21 @@ class Lowering:
         implementation = self.choose(ctx, pooling, implementation)
         f = self._as_function(ctx, pooling, implementation)
         if f is None:
-            return _ffi_lowering.custom_call(ctx, x, pooling, backward=self.backward)
+            return custom_call.custom_call(ctx, x, pooling, backward=self.backward)
         return lower_function(ctx, f, x)
 
     def choose(self, ctx: Any, pooling: Pooling, asked: Implementation) -> Implementation:
         if asked == "ffi" and self.platform is None:
-            wanted = {*(ctx.platforms or ctx.module_context.platforms)} - {*_native.PLATFORMS}
+            wanted = {*(ctx.platforms or ctx.module_context.platforms)} - {*handlers.PLATFORMS}
             raise ValueError(
                 f"implementation='ffi' has no custom call for {', '.join(sorted(wanted))}: this "
-                f"build of jaxpool has kernels for {', '.join(_native.PLATFORMS)}"
+                f"build of jaxpool has kernels for {', '.join(handlers.PLATFORMS)}"
             )
-        if self.platform == "cuda" and asked != "xla" and (obstacle := _native.cuda_obstacle()):
+        if self.platform == "cuda" and asked != "xla" and (obstacle := handlers.cuda_obstacle()):
             if asked == "ffi":
                 raise ValueError(f"implementation='ffi' cannot run on cuda: {obstacle}")
             return "xla"
-        fits = _symbolic.fits_custom_call(pooling)
+        fits = symbolic.fits_custom_call(pooling)
         if asked == "ffi" and not fits:
             raise ValueError(
                 "implementation='ffi' has no custom call for a symbolic window or stride, unless "
@@ -83,7 +78,7 @@ class Lowering:
         # CUDA has no kernels for these. With "ffi", all but areas go by way of those that it has.
         by_area = pooling.area_axes().values()
         if self.platform == "cuda" and (
-            by_area or ctx.avals_in[0].dtype in BYTE_DTYPES or _borders.bordered_axes(pooling)
+            by_area or ctx.avals_in[0].dtype in BYTE_DTYPES or borders.bordered_axes(pooling)
         ):
             if asked == "ffi" and any(axis.lengths[1] != 1 for axis in by_area):
                 raise ValueError("implementation='ffi' has no custom call for area_resize on cuda")
@@ -96,9 +91,9 @@ class Lowering:
         if call is None:
             return "ffi"
         # Where rows of cells are whole packets too, slices run at the speed of a copy.
-        if self._slides(ctx, pooling) and pooling.axes[0].size % _xla_lowering.THREAD_RESULTS == 0:
+        if self._slides(ctx, pooling) and pooling.axes[0].size % passes.THREAD_RESULTS == 0:
             return "xla"
-        return "ffi" if _cuda_stages.beats_xla(*call, backward=self.backward) else "xla"
+        return "ffi" if staging.beats_xla(*call, backward=self.backward) else "xla"
 
     def _slides(self, ctx: Any, pooling: Pooling) -> bool:
         """Whether XLA gets a slice for each tap.
@@ -108,8 +103,8 @@ class Lowering:
         return (
             not self.backward
             and tuple(ctx.module_context.platforms) == ("cuda",)
-            and _sharding.is_never_partitioned(ctx)
-            and _xla_lowering.can_slide(pooling, ctx.avals_in[0])
+            and shards.is_never_partitioned(ctx)
+            and passes.can_slide(pooling, ctx.avals_in[0])
         )
 
     def _cuda_call(self, operand: Any, pooling: Pooling) -> tuple[Pooling, Any, Any] | None:
@@ -132,51 +127,49 @@ class Lowering:
 
         def pool(x: jax.Array, simpler: Pooling) -> jax.Array:
             if x.dtype == "int32":  # only rounding asks for these sums
-                return _xla_lowering.sums(x, simpler)
+                return passes.sums(x, simpler)
             return self.pool(x, simpler, implementation)
 
         def directed(f: ArrayFunction) -> ArrayFunction:
             return functools.partial(_transposed, f, result.shape) if self.backward else f
 
-        if _sharding.is_sharded(operand) or _sharding.is_sharded(result):
-            if _sharding.splits_symbolic_axis(pooling, operand, result):
+        if shards.is_sharded(operand) or shards.is_sharded(result):
+            if shards.splits_symbolic_axis(pooling, operand, result):
                 whole = directed(functools.partial(pool, simpler=pooling))
-                return functools.partial(_sharding.partitioned_by_xla, whole, result=result)
+                return functools.partial(shards.partitioned_by_xla, whole, result=result)
             avals = (result, operand) if self.backward else (operand, result)
-            sharded = _sharding.ShardedPooling(pooling, *avals)
+            sharded = shards.ShardedPooling(pooling, *avals)
             f = functools.partial(sharded.pool_shard, pool, backward=self.backward, exact=exact)
             local = (lambda g: _transposed(f, sharded.cells_of_shard(g), g)) if self.backward else f
             return functools.partial(
                 sharded.on_each_shard, local, result=result, backward=self.backward
             )
-        symbolic = _symbolic.symbolic_axes(pooling)
+        has_symbols = symbolic.symbolic_axes(pooling)
         if pooling.rounding and (
-            symbolic or not (in_engine and _rounding.fits_custom_call(pooling))
+            has_symbols or not (in_engine and rounded.fits_custom_call(pooling))
         ):
             summed = functools.partial(pool, simpler=pooling.undivided())
             return functools.partial(
-                _rounding.rounded_means, summed, pooling=pooling, rounding=pooling.rounding
+                rounded.rounded_means, summed, pooling=pooling, rounding=pooling.rounding
             )
-        if _borders.bordered_axes(pooling) and not (
-            in_engine and _borders.fits_custom_call(pooling)
-        ):
-            padded = functools.partial(_borders.pool_padded, pool, pooling=pooling, exact=exact)
+        if borders.bordered_axes(pooling) and not (in_engine and borders.fits_custom_call(pooling)):
+            padded = functools.partial(borders.pool_padded, pool, pooling=pooling, exact=exact)
             # The gradient adds the borders to their cells, which must not be in low precision.
             return directed(lambda x: padded(widen(x) if self.backward else x).astype(result.dtype))
         if implementation == "xla" and self.backward:
-            return functools.partial(_xla_lowering.backward, pooling=pooling)
+            return functools.partial(passes.backward, pooling=pooling)
         if implementation != "ffi":
-            forward = functools.partial(_xla_lowering.forward, pooling=pooling, exact=exact)
+            forward = functools.partial(passes.forward, pooling=pooling, exact=exact)
             if self._slides(ctx, pooling):  # with no barrier, XLA writes a concatenation out twice
                 return lambda x: forward(jax.lax.optimization_barrier(x), form="slices")
             return functools.partial(forward, form=implementation)
-        if symbolic:
-            return directed(lambda x: _symbolic.pool_written_out(pool, x, pooling, exact=exact))
+        if has_symbols:
+            return directed(lambda x: symbolic.pool_written_out(pool, x, pooling, exact=exact))
         if operand.dtype in BYTE_DTYPES and not in_engine:
             return lambda x: pool(widen(x), pooling)
         call = self._cuda_call(operand, pooling)
-        if call and (stages := _cuda_stages.stages(*call, backward=self.backward)):
+        if call and (stages := staging.stages(*call, backward=self.backward)):
             return directed(
-                lambda x: _cuda_stages.pool_in_stages(pool, x, pooling, stages, exact=divides)
+                lambda x: staging.pool_in_stages(pool, x, pooling, stages, exact=divides)
             )
         return None

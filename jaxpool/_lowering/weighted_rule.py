@@ -12,11 +12,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxpool import _borders, _ffi_lowering, _native, _primitives, _sharding
-from jaxpool._dtypes import widen
-from jaxpool._floats import Unbounded, exact_quotient
-from jaxpool._geometry import Pooling
-from jaxpool._lowering import Lowering, lower_function
+from jaxpool._core.dtypes import widen
+from jaxpool._core.floats import Unbounded, exact_quotient
+from jaxpool._core.geometry import Pooling
+from jaxpool._lowering import custom_call
+from jaxpool._lowering.rewrites import borders, shards
+from jaxpool._lowering.rule import Lowering, lower_function
+from jaxpool._native import handlers
+from jaxpool._primitives import plain
 
 _MOST_TERMS = 2.0**32  # of one sum, for which the range must leave room
 
@@ -33,8 +36,8 @@ def _in_range(
     divisors = jnp.where(has_mean, totals, 1)
     if backward:
         shares = jnp.where(has_mean, widen(x), 0) / divisors
-        return _weighted(_primitives.backward_p.bind(shares, **params), w).astype(x.dtype)
-    sums = _primitives.forward_p.bind(_weighted(widen(x), w), **params)
+        return _weighted(plain.backward_p.bind(shares, **params), w).astype(x.dtype)
+    sums = plain.forward_p.bind(_weighted(widen(x), w), **params)
     means = exact_quotient(jnp.where(has_mean, sums, 0), divisors)
     return jnp.where(has_mean, means, fill).astype(x.dtype)
 
@@ -53,14 +56,14 @@ def _unbounded(
 
     cells, weights = Unbounded.of(widen(x)), Unbounded.of(w)
     pooling, implementation = params["pooling"], params["implementation"]
-    divisors = weights.sums(lambda a: _primitives.pool(a, pooling, implementation))
+    divisors = weights.sums(lambda a: plain.pool(a, pooling, implementation))
     has_mean = (totals != 0) & (divisors.fraction != 0)
     if backward:
         sums = over_totals(cells)
         if not pooling.is_global:  # or else each sum has one term
-            sums = sums.sums(functools.partial(_primitives.backward_p.bind, **params))
+            sums = sums.sums(functools.partial(plain.backward_p.bind, **params))
         return product(sums, weights).rounded().astype(x.dtype)
-    sums = product(cells, weights).sums(functools.partial(_primitives.forward_p.bind, **params))
+    sums = product(cells, weights).sums(functools.partial(plain.forward_p.bind, **params))
     return jnp.where(has_mean, over_totals(sums).rounded(), fill).astype(x.dtype)
 
 
@@ -86,9 +89,9 @@ def _fits_custom_call(ctx: Any, pooling: Pooling) -> bool:
     """XLA cannot partition it, and exported programs never hold it."""
     x, w, totals, _ = ctx.avals_in
     return (
-        _sharding.is_never_partitioned(ctx)
+        shards.is_never_partitioned(ctx)
         and x.ndim > 0
-        and _borders.fits_custom_call(pooling)
+        and borders.fits_custom_call(pooling)
         and pooling.result_shape(w.shape, backward=False) == totals.shape
     )
 
@@ -112,10 +115,10 @@ def lower(
     if (
         platform == "cpu"
         and _fits_custom_call(ctx, pooling)
-        and Lowering(_primitives.pool, backward, "cpu").choose(ctx, pooling, asked) == "ffi"
+        and Lowering(plain.pool, backward, "cpu").choose(ctx, pooling, asked) == "ffi"
     ):
-        target = _native.WEIGHTED_BACKWARD_TARGET if backward else _native.WEIGHTED_FORWARD_TARGET
-        return jax.ffi.ffi_lowering(target)(ctx, *operands, **_ffi_lowering.attributes(pooling))
+        target = handlers.WEIGHTED_BACKWARD_TARGET if backward else handlers.WEIGHTED_FORWARD_TARGET
+        return jax.ffi.ffi_lowering(target)(ctx, *operands, **custom_call.attributes(pooling))
     is_broadcast = backward and pooling.is_global
     f = _in_range if is_mask else _unbounded if is_broadcast else _in_range_or_unbounded
     return lower_function(ctx, functools.partial(f, backward, **params), *operands)

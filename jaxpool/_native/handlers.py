@@ -9,7 +9,7 @@ from types import ModuleType
 import jax
 import jaxlib.version
 
-from jaxpool import _driver
+from jaxpool._native import driver
 
 # Exported programs store these names. New attributes or new meanings need new names.
 FORWARD_TARGET = "jaxpool_avg_pool_forward_v3"
@@ -38,7 +38,7 @@ def _load(name: str) -> ModuleType:
 
 if not importlib.util.find_spec("jaxpool._cpu"):
     raise ImportError(
-        f"{pathlib.Path(__file__).parent} has no compiled module for this Python. In a checkout, "
+        f"{pathlib.Path(__file__).parents[1]} has no compiled module for this Python. In a checkout, "
         "run `pip install -e .`; or run `pip install .` and start Python in another folder, since "
         "the checkout's jaxpool/ shadows the installed package."
     )
@@ -51,7 +51,7 @@ if importlib.util.find_spec("jaxpool._cuda"):
 @functools.cache
 def cuda_obstacle() -> str | None:
     """Why the CUDA module cannot run here. Asking starts the driver, so the import does not."""
-    return _driver.obstacle(PLATFORMS["cuda"].TOOLKIT, PLATFORMS["cuda"].ARCHITECTURES.split())
+    return driver.obstacle(PLATFORMS["cuda"].TOOLKIT, PLATFORMS["cuda"].ARCHITECTURES.split())
 
 
 for _target, _direction in _DIRECTIONS.items():

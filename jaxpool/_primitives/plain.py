@@ -15,10 +15,12 @@ import jax
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir, xla
 
-from jaxpool import _fusion, _native, _sharding
-from jaxpool._arguments import Implementation
-from jaxpool._geometry import Pooling
-from jaxpool._lowering import Lowering, lower_function
+from jaxpool._api.arguments import Implementation
+from jaxpool._core.geometry import Pooling
+from jaxpool._lowering.cpu import fusion
+from jaxpool._lowering.rewrites import shards
+from jaxpool._lowering.rule import Lowering, lower_function
+from jaxpool._native import handlers
 
 forward_p = Primitive("avg_pool")
 backward_p = Primitive("avg_pool_transpose")
@@ -29,7 +31,7 @@ def forward_params(
     x: jax.Array, pooling: Pooling, implementation: Implementation
 ) -> dict[str, Any]:
     shape = pooling.result_shape(x.shape, backward=False)
-    splits = _sharding.even_splits(jax.typeof(x), pooling.positions, shape)
+    splits = shards.even_splits(jax.typeof(x), pooling.positions, shape)
     return {"pooling": pooling, "implementation": implementation, "splits": splits}
 
 
@@ -38,15 +40,15 @@ def pool(x: jax.Array, pooling: Pooling, implementation: Implementation) -> jax.
 
 
 def abstract_eval(
-    backward: bool, x: Any, *, pooling: Pooling, splits: Sequence[_sharding.Split], **_: Any
+    backward: bool, x: Any, *, pooling: Pooling, splits: Sequence[shards.Split], **_: Any
 ) -> Any:
     shape = pooling.result_shape(x.shape, backward=backward)
-    sharding = _sharding.with_splits(x, pooling.positions, splits)
+    sharding = shards.with_splits(x, pooling.positions, splits)
     return x.update(shape=shape, dtype=pooling.result_dtype(x.dtype), sharding=sharding)
 
 
 def _transpose(primitive: Primitive, cotangent: jax.Array, x: Any, **params: Any) -> list[Any]:
-    params["splits"] = _sharding.splits_of(x.aval, params["pooling"].positions)
+    params["splits"] = shards.splits_of(x.aval, params["pooling"].positions)
     return [(forward_p if primitive is backward_p else backward_p).bind(cotangent, **params)]
 
 
@@ -86,7 +88,7 @@ def _register(primitive: Primitive) -> None:
 
 def _lower_after_producers(ctx: Any, x: Any, **params: Any) -> Any:
     if params["implementation"] is None and "cpu" in ctx.module_context.platforms:
-        params["fused_on_cpu"] = _fusion.fused_form(ctx, x, params["pooling"])
+        params["fused_on_cpu"] = fusion.fused_form(ctx, x, params["pooling"])
     return lower_function(ctx, functools.partial(_placed_forward_p.bind, **params), x)
 
 
@@ -97,6 +99,6 @@ _register(backward_p)
 mlir.register_lowering(forward_p, _lower_after_producers, cacheable=False)
 _placed_forward_p.def_abstract_eval(functools.partial(abstract_eval, False))
 for _primitive in _placed_forward_p, backward_p:
-    for _platform in None, *_native.PLATFORMS:
+    for _platform in None, *handlers.PLATFORMS:
         _rule = Lowering(pool, _primitive is backward_p, _platform)
         mlir.register_lowering(_primitive, _rule, platform=_platform)

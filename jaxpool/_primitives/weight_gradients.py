@@ -8,9 +8,10 @@ import jax.numpy as jnp
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from jaxpool import _primitives, _sharding
-from jaxpool._dtypes import widen
-from jaxpool._floats import Unbounded, power_of_two, toward_one
+from jaxpool._core.dtypes import widen
+from jaxpool._core.floats import Unbounded, power_of_two, toward_one
+from jaxpool._lowering.rewrites import shards
+from jaxpool._primitives import plain
 
 # The identity, whose transpose turns infinities and NaNs into zeros.
 _finite_cotangent_p = Primitive("finite_cotangent")
@@ -51,12 +52,10 @@ def of_forward(
 ) -> jax.Array:
     """The tangent (pool(dw x) - means pool(dw)) / pool(w), which never squares a total."""
     pooling = params["pooling"]
-    pool = functools.partial(
-        _primitives.pool, pooling=pooling, implementation=params["implementation"]
-    )
+    pool = functools.partial(plain.pool, pooling=pooling, implementation=params["implementation"])
     # A NaN that is in no mean must not reach its weight's gradient.
-    splits = _sharding.splits_of(jax.typeof(w), pooling.positions)
-    uses = _primitives.backward_p.bind(has_mean.astype(w.dtype), **params | {"splits": splits})
+    splits = shards.splits_of(jax.typeof(w), pooling.positions)
+    uses = plain.backward_p.bind(has_mean.astype(w.dtype), **params | {"splits": splits})
     is_placeholder = (w == 0) & ~(abs(widen(x)) < 2.0 ** (jnp.finfo(w.dtype).maxexp * 3 // 4))
     cells = jnp.where((uses > 0) & ~is_placeholder, widen(x), 0)
     # A tangent may be near 1, or on the weights' own scale. Going halfway leaves room for both.
@@ -73,10 +72,10 @@ def of_backward(
     pooling, implementation = params["pooling"], params["implementation"]
     factor = toward_one(w, pooling.positions)
     w, dw = w * factor, dw * factor
-    totals, change = (_primitives.pool(a, pooling, implementation) for a in (w, dw))
+    totals, change = (plain.pool(a, pooling, implementation) for a in (w, dw))
     totals = jnp.where(has_mean, totals, 1)
     shares = jnp.where(has_mean, widen(g), 0) / totals
-    own = _primitives.backward_p.bind(shares, **params)
+    own = plain.backward_p.bind(shares, **params)
     own = jnp.where((w != 0) | jnp.isfinite(own), own, 0) * dw
-    others = _primitives.backward_p.bind(shares * (change / totals), **params)
+    others = plain.backward_p.bind(shares * (change / totals), **params)
     return (own - jnp.where(w != 0, others, 0) * w).astype(g.dtype)

@@ -16,16 +16,18 @@ import jax.numpy as jnp
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir, xla
 
-from jaxpool import _primitives, _sharding, _weight_gradients, _weighted_lowering
-from jaxpool._dtypes import widen
-from jaxpool._geometry import Pooling
+from jaxpool._core.dtypes import widen
+from jaxpool._core.geometry import Pooling
+from jaxpool._lowering import weighted_rule
+from jaxpool._lowering.rewrites import shards
+from jaxpool._primitives import plain, weight_gradients
 
 forward_p = Primitive("weighted_avg_pool")
 backward_p = Primitive("weighted_avg_pool_transpose")
 
 
 def _abstract_eval(primitive: Primitive, x: Any, *_: Any, **params: Any) -> Any:
-    return _primitives.abstract_eval(primitive is backward_p, x, **params)
+    return plain.abstract_eval(primitive is backward_p, x, **params)
 
 
 def _jvp(
@@ -37,11 +39,11 @@ def _jvp(
     if moves[0] or moves[3]:
         terms.append(primitive.bind(dx, w, totals, dfill, **params))
     if moves[1] and primitive is backward_p:
-        terms.append(_weight_gradients.of_backward(x, w, dw, totals != 0, **params))
+        terms.append(weight_gradients.of_backward(x, w, dw, totals != 0, **params))
     elif moves[1]:
         # Each cell's derivative is its distance from the mean, which must not be rounded yet.
         means = y if y.dtype == w.dtype else primitive.bind(widen(x), *primals[1:], **params)
-        terms.append(_weight_gradients.of_forward(x, w, dw, totals != 0, means, **params))
+        terms.append(weight_gradients.of_forward(x, w, dw, totals != 0, means, **params))
     return y, functools.reduce(jnp.add, terms) if terms else jnp.zeros_like(y)
 
 
@@ -50,7 +52,7 @@ def _transpose(
 ) -> list[Any]:
     g, dx, dfill = ad.instantiate_zeros(cotangent), None, None
     if ad.is_undefined_primal(x):
-        params["splits"] = _sharding.splits_of(x.aval, params["pooling"].positions)
+        params["splits"] = shards.splits_of(x.aval, params["pooling"].positions)
         other = forward_p if primitive is backward_p else backward_p
         dx = other.bind(g, w, totals, jnp.zeros((), w.dtype), **params)
     if ad.is_undefined_primal(fill) and primitive is forward_p:
@@ -91,5 +93,5 @@ for _primitive in forward_p, backward_p:
     ad.primitive_transposes[_primitive] = functools.partial(_transpose, _primitive)
     batching.fancy_primitive_batchers[_primitive] = functools.partial(_batch, _primitive)
     for _platform in None, "cpu":
-        _rule = functools.partial(_weighted_lowering.lower, _primitive is backward_p, _platform)
+        _rule = functools.partial(weighted_rule.lower, _primitive is backward_p, _platform)
         mlir.register_lowering(_primitive, _rule, platform=_platform)

@@ -11,7 +11,7 @@ from geometries import DTYPES, adaptive, check_case, fixed, random_array, random
 
 import jaxpool
 
-CASES = json.loads((pathlib.Path(__file__).parent / "data/cases.json").read_text())
+CASES = json.loads((pathlib.Path(__file__).parents[1] / "data/cases.json").read_text())
 
 
 @pytest.mark.parametrize("seed", range(300))

@@ -9,8 +9,9 @@ import pytest
 from geometries import DTYPES, adaptive, area, check_case, fixed, random_case
 from oracle import Oracle, assert_pooled
 
-from jaxpool import _cpu, _ffi_lowering
-from jaxpool._geometry import Rounding
+from jaxpool import _cpu
+from jaxpool._core.geometry import Rounding
+from jaxpool._lowering import custom_call
 
 pytestmark = pytest.mark.cpu
 
@@ -57,7 +58,7 @@ PATHS = [
 def plan(case, backward=False, dtype="float32", rounding=None):
     pooling = dataclasses.replace(case.pooling, rounding=rounding)
     shapes = case.shape, pooling.result_shape(case.shape, backward=False)
-    attributes = _ffi_lowering.attributes(pooling)
+    attributes = custom_call.attributes(pooling)
     return _cpu.describe(dtype, backward, *(shapes[::-1] if backward else shapes), attributes)
 
 
@@ -222,7 +223,7 @@ def test_other_instruction_set(run_python, monkeypatch, name):
     if name == "avx2" and not WIDEST:
         pytest.skip("AVX2 is this CPU's default, or it has none")
     monkeypatch.setenv("JAXPOOL_ISA", name)
-    folder = pathlib.Path(__file__).parent
+    folder = pathlib.Path(__file__).parents[1] / "api"
     paths = ["test_path", "test_windows_shorter_than_a_vector_are_packed"]
     tests = [*(f"{__file__}::{test}" for test in paths), f"{folder}/test_values.py"]
     printed = run_python(f"""

@@ -9,7 +9,8 @@ from geometries import adaptive, check_case, fixed, random_array, random_case, v
 from oracle import assert_pooled
 
 import jaxpool
-from jaxpool import _cuda_stages, _native
+from jaxpool._lowering.cuda import staging
+from jaxpool._native import handlers
 
 pytestmark = pytest.mark.skipif(
     not importlib.util.find_spec("jaxpool._cuda"), reason="CUDA is not built"
@@ -67,7 +68,7 @@ def check_lowering(case, dtype):
 @pytest.mark.parametrize("name", CASES)
 def test_each_case_is_planned_as_named(name):
     case = CASES[name]
-    plan = _cuda_stages.describe(case.pooling, case.shape, np.dtype("float32"), backward=False)
+    plan = staging.describe(case.pooling, case.shape, np.dtype("float32"), backward=False)
     assert name in (plan["kernel"], *plan["passes"])
     assert custom_calls(case.function(), case.shape) == 1
 
@@ -78,7 +79,7 @@ def test_a_head_with_a_large_batch_takes_strips():
         (LONG_STRIPS, "strips"),
     ):
         dtype = np.dtype(jax.numpy.bfloat16)
-        plan = _cuda_stages.describe(case.pooling, case.shape, dtype, backward=False)
+        plan = staging.describe(case.pooling, case.shape, dtype, backward=False)
         assert plan["kernel"] == kernel
 
 
@@ -160,15 +161,15 @@ def test_each_direction_gets_the_faster_implementation(case, dtype, calls):
 
 
 def test_kernels_load_or_the_error_names_the_remedy():
-    error = _native.PLATFORMS["cuda"].loading_error()
+    error = handlers.PLATFORMS["cuda"].loading_error()
     assert error == "" if HAS_GPU else "Install an NVIDIA driver that supports it" in error
 
 
 def test_a_card_with_no_code_gets_its_own_remedy():
     no_kernel_image = 209
-    assert "CMAKE_CUDA_ARCHITECTURES" in _native.PLATFORMS["cuda"].message_of(no_kernel_image)
+    assert "CMAKE_CUDA_ARCHITECTURES" in handlers.PLATFORMS["cuda"].message_of(no_kernel_image)
 
 
 def test_the_handlers_have_a_stage_that_loads_the_kernels():
-    module = _native.PLATFORMS["cuda"]
+    module = handlers.PLATFORMS["cuda"]
     assert module.forward.keys() == module.backward.keys() == {"initialize", "execute"}

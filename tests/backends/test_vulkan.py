@@ -13,7 +13,7 @@ from oracle import assert_pooled
 
 pytestmark = pytest.mark.vulkan
 
-PAGE = (pathlib.Path(__file__).parents[1] / "docs/deployment.md").read_text()
+PAGE = (pathlib.Path(__file__).parents[2] / "docs/deployment.md").read_text()
 SECTION = PAGE.partition("\n## Vulkan")[2].partition("\n## ")[0]
 PYTHON, SHELL = (re.search(rf"(?s)```{kind}\n(.*?)```", SECTION)[1] for kind in ("python", "sh"))
 

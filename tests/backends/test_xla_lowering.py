@@ -11,7 +11,7 @@ from geometries import adaptive, area, check_case, fixed, random_array, value_an
 from oracle import assert_pooled
 
 import jaxpool
-from jaxpool import _xla_lowering
+from jaxpool._lowering.xla import passes
 
 CASES = {
     "one axis grows and one shrinks": adaptive((3, 2000, 64), [0, 1], 2000, 3),
@@ -90,6 +90,6 @@ def test_small_global_pool_is_no_long_chain(shape):
 def test_values_of_the_slices_that_gpus_get(case, dtype):
     x = random_array(case.shape, dtype)
     x.flat[3] = np.nan
-    assert _xla_lowering.can_slide(case.pooling, x)
-    y = _xla_lowering.forward(jnp.asarray(x), case.pooling, exact=False, form="slices")
+    assert passes.can_slide(case.pooling, x)
+    y = passes.forward(jnp.asarray(x), case.pooling, exact=False, form="slices")
     assert_pooled(y, case.oracle.forward, x)

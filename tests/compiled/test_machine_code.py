@@ -7,7 +7,7 @@ import pytest
 from geometries import adaptive, fixed, random_array
 from oracle import assert_pooled
 
-from benchmarks import estimate, sass
+from benchmarks.gpu import estimate, sass
 
 CASES = [
     fixed((2, 9, 9, 32), [1, 2], 3, 1, 1, count_include_pad=False),

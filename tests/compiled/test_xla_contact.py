@@ -8,8 +8,8 @@ import pytest
 from geometries import adaptive, fixed, value_and_vjp
 from jax.sharding import AxisType, Mesh, NamedSharding
 
-from benchmarks import h100
-from jaxpool import _ffi_lowering
+from benchmarks.gpu import h100
+from jaxpool._lowering import custom_call
 
 SHAPE = (8, 32, 32, 16)
 CASE = fixed(SHAPE, [1, 2], 3, 1, 1)
@@ -29,7 +29,7 @@ def test_the_handlers_are_found():
 @pytest.mark.parametrize("direction", ["forward", "backward"])
 def test_the_handlers_of_stored_version_1_programs_are_found(direction):
     name = f"jaxpool_avg_pool_{direction}_v1"
-    attributes = _ffi_lowering.attributes(CASE.pooling)
+    attributes = custom_call.attributes(CASE.pooling)
     del attributes["mode"], attributes["size"]
     call = jax.ffi.ffi_call(name, jax.ShapeDtypeStruct(SHAPE, "float32"))
     assert name in h100.compile_for(lambda x: call(x, **attributes), SHAPE, "float32").as_text()

@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "cpu/borders.h"
-#include "cpu/isa.h"
-#include "cpu/rescaling.h"
+#include "cpu/plan/borders.h"
+#include "cpu/runtime/isa.h"
+#include "cpu/runtime/rescaling.h"
 #include "harness.h"
 #include "run_cpu.h"
 

@@ -1,7 +1,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "cuda/launch.h"
+#include "cuda/runtime/launch.h"
 #include "cuda_run.h"
 
 static void require(cudaError_t status) {

@@ -4,7 +4,7 @@
 #include "cuda_run.h"
 
 // The kernels come last, since they need the emulation.
-#include "cuda/dispatch.cuh"
+#include "cuda/kernels/dispatch.cuh"
 
 void jaxpool::test::run_cuda(const cuda::Plan& plan, const void* operand, size_t operand_bytes,
                              void* result, size_t result_bytes, int offset) {

@@ -1,7 +1,7 @@
 // Runs a CUDA plan: in emulation (cuda_on_host.cc) or on a GPU (cuda_on_device.cc).
 #pragma once
 
-#include "cuda/plan.h"
+#include "cuda/plan/plan.h"
 
 namespace jaxpool::test {
 

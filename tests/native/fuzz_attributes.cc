@@ -4,7 +4,7 @@
 
 #include <stdexcept>
 
-#include "cpu/isa.h"
+#include "cpu/runtime/isa.h"
 #include "harness.h"
 #include "run_cpu.h"
 

@@ -5,7 +5,7 @@
 #include <thread>
 #include <vector>
 
-#include "cpu/job.h"
+#include "cpu/runtime/job.h"
 
 namespace jaxpool::test {
 

@@ -8,9 +8,9 @@
 #include <cstdlib>
 #include <new>
 
-#include "cpu/cache.h"
-#include "cpu/isa.h"
-#include "cpu/job.h"
+#include "cpu/runtime/cache.h"
+#include "cpu/runtime/isa.h"
+#include "cpu/runtime/job.h"
 
 using namespace jaxpool;
 

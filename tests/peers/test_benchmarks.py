@@ -16,20 +16,12 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from benchmarks import (
-    bounded,
-    extremes,
-    floor,
-    gpu,
-    onednn,
-    publish,
-    report,
-    rows,
-    timing,
-    workloads,
-)
-from benchmarks.extremes import Call
-from benchmarks.workloads import Row
+from benchmarks.harness import bounded, timing, workloads
+from benchmarks.harness.workloads import Row
+from benchmarks.peers import floor, onednn
+from benchmarks.report import formats, publish
+from benchmarks.suites import extremes, rows
+from benchmarks.suites.extremes import Call
 
 ROOT = pathlib.Path(__file__).parents[2]
 
@@ -115,15 +107,15 @@ def test_a_worker_that_overruns_is_stopped_and_replaced():
 
 
 def test_a_failing_gpu_row_spares_the_others(monkeypatch, tmp_path):
-    def measure(row):
+    def made_up(row):
         if row.backward:
             raise AssertionError("jaxpool is off by 1")
         return rows.Result(row, {"jaxpool": 1.0, "torch": 2.0, "floor": 0.5}), 3.0
 
-    monkeypatch.setattr(gpu, "_measure", measure)
+    monkeypatch.setattr(measure, "_measure", made_up)
     monkeypatch.setattr("sys.argv", ["gpu", "--filter", "densenet", "--output", str(tmp_path)])
     with pytest.raises(SystemExit, match=r"4 rows failed.*off by 1"):
-        gpu.main()
+        measure.main()
     assert len(json.loads((tmp_path / "results.json").read_text())) == 4
 
 
@@ -133,7 +125,7 @@ def test_summary():
         {"jaxpool": 2, "oneDNN": 1, "matmul": 6, "flax": 80, "flax, in float32": 8, "floor": 1},
         {"jaxpool": 1, "torch": 9, "shifted slices": 8, "floor": 0.5},
     ]
-    table = report.summary({"some": [rows.Result(row, seconds) for seconds in times]})
+    table = formats.summary({"some": [rows.Result(row, seconds) for seconds in times]})
     expected = "| some (2 rows) | 2.00x | 0.50x | 3.00x | 4.00x (1 rows) | 2.00 | 4.00 |"
     assert table.splitlines()[-1] == expected
 

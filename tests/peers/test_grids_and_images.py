@@ -13,7 +13,7 @@ from scipy.ndimage import uniform_filter
 from skimage.transform import resize_local_mean
 
 import jaxpool
-from benchmarks.byte_peers import onnx_runtime_pool
+from benchmarks.peers.byte_peers import onnx_runtime_pool
 
 SCIPY_MODES = {
     "constant": "constant",

@@ -8,7 +8,7 @@ import pytest
 from pages import PAGES, run_examples
 
 import jaxpool
-from jaxpool import _api
+from jaxpool._api import average
 
 WITH_EXAMPLES = [name for name, page in PAGES.items() if "```python" in page.read_text()]
 
@@ -29,7 +29,7 @@ def test_links(name):
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
 
 
-@pytest.mark.parametrize("module", [_api, jaxpool.torch, jaxpool.onnx], ids=lambda m: m.__name__)
+@pytest.mark.parametrize("module", [average, jaxpool.torch, jaxpool.onnx], ids=lambda m: m.__name__)
 def test_docstring_examples(module):
     results = doctest.testmod(module)
     assert results.attempted and not results.failed

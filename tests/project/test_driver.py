@@ -9,7 +9,8 @@ import pytest
 from pages import ROOT
 
 import jaxpool
-from jaxpool import _driver, _native
+from jaxpool._native import driver as nvidia
+from jaxpool._native import handlers
 
 BUILD = 13050, ["75-real", "80-real", "90", "120-real"]
 
@@ -25,9 +26,9 @@ def library(tmp_path_factory):
 @pytest.fixture
 def install(library, monkeypatch):
     def install(driver):
-        monkeypatch.setattr(_driver, "_LIBRARY", library if driver else "libabsent.so")
+        monkeypatch.setattr(nvidia, "_LIBRARY", library if driver else "libabsent.so")
         monkeypatch.setenv("FAKE_DRIVER", driver)
-        _native.cuda_obstacle.cache_clear()
+        handlers.cuda_obstacle.cache_clear()
         jax.clear_caches()
 
     yield install
@@ -49,7 +50,7 @@ def install(library, monkeypatch):
 )
 def test_obstacle(install, driver, reason):
     install(driver)
-    found = _driver.obstacle(*BUILD)
+    found = nvidia.obstacle(*BUILD)
     assert reason in found if reason else found is None
 
 
@@ -63,13 +64,13 @@ def test_obstacle(install, driver, reason):
 )
 def test_show_config_says_why(install, monkeypatch, capsys, driver, words):
     module = types.SimpleNamespace(TOOLKIT=BUILD[0], ARCHITECTURES=" ".join(BUILD[1]))
-    monkeypatch.setitem(_native.PLATFORMS, "cuda", module)
+    monkeypatch.setitem(handlers.PLATFORMS, "cuda", module)
     install(driver)
     jaxpool.show_config()
     assert words in capsys.readouterr().out
 
 
-@pytest.mark.skipif("cuda" not in _native.PLATFORMS, reason="CUDA is not built")
+@pytest.mark.skipif("cuda" not in handlers.PLATFORMS, reason="CUDA is not built")
 @pytest.mark.parametrize("driver, reason", [("11080 90", "CUDA 11.8"), ("13000 35", "sm_35")])
 def test_the_default_uses_xla_where_the_kernels_cannot_run(install, driver, reason):
     def lowered(implementation):

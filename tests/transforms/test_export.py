@@ -31,7 +31,7 @@ def pool_bytes(q):
 
 def stored(name):
     """Never regenerate these: they stand for what users have stored. A new format adds files."""
-    return bytearray((pathlib.Path(__file__).parent / f"data/export_{name}.bin").read_bytes())
+    return bytearray((pathlib.Path(__file__).parents[1] / f"data/export_{name}.bin").read_bytes())
 
 
 def serialized(f, shape="batch, 9, 20, 2", dtype="float32", **options):

@@ -1,6 +1,6 @@
 // The planner's table. A block gets the first kernel that suits it.
 
-#include "cpu/kernels/planning.h"
+#include "cpu/kernels/support/planning.h"
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
 

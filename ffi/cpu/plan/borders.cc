@@ -1,4 +1,4 @@
-#include "cpu/borders.h"
+#include "cpu/plan/borders.h"
 
 namespace jaxpool::cpu {
 

@@ -1,10 +1,10 @@
-#include "cpu/plan.h"
+#include "cpu/plan/plan.h"
 
 #include <algorithm>
 
-#include "cpu/areas.h"
-#include "cpu/borders.h"
-#include "cpu/tiling.h"
+#include "cpu/plan/areas.h"
+#include "cpu/plan/borders.h"
+#include "cpu/plan/tiling.h"
 
 namespace jaxpool::cpu {
 namespace {

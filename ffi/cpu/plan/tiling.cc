@@ -1,8 +1,8 @@
-#include "cpu/tiling.h"
+#include "cpu/plan/tiling.h"
 
 #include <algorithm>
 
-#include "cpu/areas.h"
+#include "cpu/plan/areas.h"
 
 namespace jaxpool::cpu {
 namespace {

@@ -1,7 +1,7 @@
 // Cuts a plan's result into tiles.
 #pragma once
 
-#include "cpu/plan.h"
+#include "cpu/plan/plan.h"
 
 namespace jaxpool::cpu {
 

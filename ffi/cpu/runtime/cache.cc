@@ -1,10 +1,10 @@
-#include "cpu/cache.h"
+#include "cpu/runtime/cache.h"
 
 #include <algorithm>
 #include <map>
 #include <mutex>
 
-#include "cpu/isa.h"
+#include "cpu/runtime/isa.h"
 
 namespace jaxpool::cpu {
 

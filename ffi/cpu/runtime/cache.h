@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "cpu/schedule.h"
+#include "cpu/schedule/schedule.h"
 
 namespace jaxpool::cpu {
 

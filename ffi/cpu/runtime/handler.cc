@@ -1,9 +1,9 @@
-#include "cpu/handler.h"
+#include "cpu/runtime/handler.h"
 
 #include "binding.h"
-#include "cpu/cache.h"
-#include "cpu/job.h"
-#include "cpu/rescaling.h"
+#include "cpu/runtime/cache.h"
+#include "cpu/runtime/job.h"
+#include "cpu/runtime/rescaling.h"
 
 namespace jaxpool::cpu {
 namespace {

@@ -1,9 +1,9 @@
-#include "cpu/job.h"
+#include "cpu/runtime/job.h"
 
 #include <algorithm>
 #include <cfenv>
 
-#include "cpu/overflow.h"
+#include "cpu/runtime/overflow.h"
 
 namespace jaxpool::cpu {
 namespace {

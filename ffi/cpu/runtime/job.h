@@ -6,7 +6,7 @@
 #include <functional>
 #include <optional>
 
-#include "cpu/worker.h"
+#include "cpu/runtime/worker.h"
 
 namespace jaxpool::cpu {
 

@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "cpu/cache.h"
-#include "cpu/handler.h"
-#include "cpu/isa.h"
+#include "cpu/runtime/cache.h"
+#include "cpu/runtime/handler.h"
+#include "cpu/runtime/isa.h"
 
 namespace jaxpool::cpu {
 namespace {

@@ -1,8 +1,8 @@
-#include "cpu/overflow.h"
+#include "cpu/runtime/overflow.h"
 
 #include <cmath>
 
-#include "cpu/isa.h"
+#include "cpu/runtime/isa.h"
 
 namespace jaxpool::cpu {
 namespace {

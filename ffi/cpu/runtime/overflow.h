@@ -1,7 +1,7 @@
 // Mends results that are infinite only because a sum overflowed before it was divided.
 #pragma once
 
-#include "cpu/worker.h"
+#include "cpu/runtime/worker.h"
 
 namespace jaxpool::cpu {
 

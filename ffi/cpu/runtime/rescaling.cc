@@ -1,4 +1,4 @@
-#include "cpu/rescaling.h"
+#include "cpu/runtime/rescaling.h"
 
 #include <algorithm>
 #include <cfloat>
@@ -7,9 +7,9 @@
 #include <numeric>
 #include <utility>
 
-#include "cpu/cache.h"
-#include "cpu/isa.h"
-#include "cpu/job.h"
+#include "cpu/runtime/cache.h"
+#include "cpu/runtime/isa.h"
+#include "cpu/runtime/job.h"
 
 namespace jaxpool::cpu {
 namespace {

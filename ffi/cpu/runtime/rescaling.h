@@ -1,7 +1,7 @@
 // Weighted means in which a product, a total or a quotient leaves the range of its type.
 #pragma once
 
-#include "cpu/worker.h"
+#include "cpu/runtime/worker.h"
 
 namespace jaxpool::cpu {
 

@@ -3,8 +3,8 @@
 
 #include <cfenv>
 
-#include "cpu/buffer.h"
-#include "cpu/schedule.h"
+#include "cpu/runtime/buffer.h"
+#include "cpu/schedule/schedule.h"
 
 namespace jaxpool::cpu {
 

@@ -1,10 +1,10 @@
-#include "cpu/axis_map.h"
+#include "cpu/schedule/axis_map.h"
 
 #include <algorithm>
 #include <map>
 #include <numeric>
 
-#include "cpu/areas.h"
+#include "cpu/plan/areas.h"
 
 namespace jaxpool::cpu {
 namespace {

@@ -1,8 +1,8 @@
 // One axis of a tile: which sources its results read, and with what factors.
 #pragma once
 
-#include "cpu/borders.h"
 #include "cpu/kernel.h"
+#include "cpu/plan/borders.h"
 
 namespace jaxpool::cpu {
 

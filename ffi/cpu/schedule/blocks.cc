@@ -1,9 +1,9 @@
-#include "cpu/blocks.h"
+#include "cpu/schedule/blocks.h"
 
 #include <algorithm>
 
-#include "cpu/areas.h"
-#include "cpu/weights.h"
+#include "cpu/plan/areas.h"
+#include "cpu/schedule/weights.h"
 
 namespace jaxpool::cpu {
 namespace {

@@ -1,8 +1,8 @@
 // Cuts one step of a tile into the blocks that kernels take.
 #pragma once
 
-#include "cpu/axis_map.h"
-#include "cpu/view.h"
+#include "cpu/schedule/axis_map.h"
+#include "cpu/schedule/view.h"
 
 namespace jaxpool::cpu {
 

@@ -1,4 +1,4 @@
-#include "cpu/rims.h"
+#include "cpu/schedule/long_borders.h"
 
 namespace jaxpool::cpu {
 

@@ -2,7 +2,7 @@
 // take no map.
 #pragma once
 
-#include "cpu/blocks.h"
+#include "cpu/schedule/blocks.h"
 
 namespace jaxpool::cpu {
 

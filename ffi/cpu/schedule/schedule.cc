@@ -1,4 +1,4 @@
-#include "cpu/schedule.h"
+#include "cpu/schedule/schedule.h"
 
 #include <algorithm>
 #include <cstring>
@@ -6,8 +6,8 @@
 #include <unordered_set>
 #include <utility>
 
-#include "cpu/rims.h"
-#include "cpu/weights.h"
+#include "cpu/schedule/long_borders.h"
+#include "cpu/schedule/weights.h"
 
 namespace jaxpool::cpu {
 namespace {

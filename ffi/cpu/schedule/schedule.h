@@ -6,7 +6,7 @@
 #include <set>
 #include <string_view>
 
-#include "cpu/plan.h"
+#include "cpu/plan/plan.h"
 
 namespace jaxpool::cpu {
 

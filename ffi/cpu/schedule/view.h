@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "cpu/plan.h"
+#include "cpu/plan/plan.h"
 
 namespace jaxpool::cpu {
 

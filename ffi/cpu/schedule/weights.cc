@@ -1,4 +1,4 @@
-#include "cpu/weights.h"
+#include "cpu/schedule/weights.h"
 
 namespace jaxpool::cpu {
 

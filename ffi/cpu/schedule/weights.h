@@ -1,7 +1,7 @@
 // The first and the last step of a weighted mean, which apply its weights and their totals.
 #pragma once
 
-#include "cpu/view.h"
+#include "cpu/schedule/view.h"
 
 namespace jaxpool::cpu {
 

@@ -1,8 +1,8 @@
 // The kernel of the calls that fit no tile. It is plain: each result visits all its taps.
 #pragma once
 
-#include "cuda/device.cuh"
-#include "cuda/plan.h"
+#include "cuda/kernels/device.cuh"
+#include "cuda/plan/plan.h"
 
 namespace jaxpool::cuda {
 

@@ -11,7 +11,7 @@
 #include <cstring>
 #include <type_traits>
 
-#include "cuda/spans.h"
+#include "cuda/plan/spans.h"
 
 namespace jaxpool::cuda {
 

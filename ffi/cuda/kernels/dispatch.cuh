@@ -1,9 +1,9 @@
 // Finds the kernel that a plan names. The GPU and the host emulation both go through here.
 #pragma once
 
-#include "cuda/any_rank.cuh"
-#include "cuda/strips.cuh"
-#include "cuda/tile.cuh"
+#include "cuda/kernels/any_rank.cuh"
+#include "cuda/kernels/strips.cuh"
+#include "cuda/kernels/tile.cuh"
 
 namespace jaxpool::cuda {
 

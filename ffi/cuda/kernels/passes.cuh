@@ -2,7 +2,7 @@
 // lines that a tile at the array's end lacks, but nothing from there is ever stored.
 #pragma once
 
-#include "cuda/transfer.cuh"
+#include "cuda/kernels/transfer.cuh"
 
 namespace jaxpool::cuda {
 

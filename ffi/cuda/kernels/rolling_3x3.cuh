@@ -3,7 +3,7 @@
 // the three results that hold it.
 #pragma once
 
-#include "cuda/passes.cuh"
+#include "cuda/kernels/passes.cuh"
 
 namespace jaxpool::cuda {
 

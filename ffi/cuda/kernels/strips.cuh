@@ -3,8 +3,8 @@
 // their shared columns in the cache.
 #pragma once
 
-#include "cuda/device.cuh"
-#include "cuda/strips.h"
+#include "cuda/kernels/device.cuh"
+#include "cuda/plan/strips.h"
 
 namespace jaxpool::cuda {
 

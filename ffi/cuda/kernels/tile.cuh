@@ -2,7 +2,7 @@
 // along one axis after another, and stores the results. T is the arrays' type, and S that of sums.
 #pragma once
 
-#include "cuda/roll.cuh"
+#include "cuda/kernels/rolling_3x3.cuh"
 
 namespace jaxpool::cuda {
 

@@ -1,8 +1,8 @@
 // Moves tiles into and out of shared memory, in whole packets but for the ends of runs.
 #pragma once
 
-#include "cuda/device.cuh"
-#include "cuda/tile.h"
+#include "cuda/kernels/device.cuh"
+#include "cuda/plan/tile.h"
 
 namespace jaxpool::cuda {
 

@@ -1,10 +1,10 @@
-#include "cuda/arguments.h"
+#include "cuda/plan/arguments.h"
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
-#include "cuda/axes.h"
+#include "cuda/plan/axes.h"
 
 namespace jaxpool::cuda {
 namespace {

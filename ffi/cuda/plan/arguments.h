@@ -1,7 +1,7 @@
 // Writes a layout out as the tile kernel's arguments, and shares each pass among the threads.
 #pragma once
 
-#include "cuda/layout.h"
+#include "cuda/plan/layout.h"
 
 namespace jaxpool::cuda {
 

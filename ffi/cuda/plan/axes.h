@@ -3,7 +3,7 @@
 
 #include <cstdlib>
 
-#include "cuda/spans.h"
+#include "cuda/plan/spans.h"
 #include "problem.h"
 
 namespace jaxpool::cuda {

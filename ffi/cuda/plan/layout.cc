@@ -1,9 +1,9 @@
-#include "cuda/layout.h"
+#include "cuda/plan/layout.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "cuda/axes.h"
+#include "cuda/plan/axes.h"
 
 namespace jaxpool::cuda {
 namespace {

@@ -5,7 +5,7 @@
 #include <array>
 #include <vector>
 
-#include "cuda/tile.h"
+#include "cuda/plan/tile.h"
 #include "problem.h"
 
 namespace jaxpool::cuda {

@@ -1,12 +1,12 @@
-#include "cuda/plan.h"
+#include "cuda/plan/plan.h"
 
 #include <algorithm>
 #include <cmath>
 #include <optional>
 #include <stdexcept>
 
-#include "cuda/arguments.h"
-#include "cuda/axes.h"
+#include "cuda/plan/arguments.h"
+#include "cuda/plan/axes.h"
 
 namespace jaxpool::cuda {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <cstdint>
 
-#include "cuda/strips.h"
-#include "cuda/tile.h"
+#include "cuda/plan/strips.h"
+#include "cuda/plan/tile.h"
 #include "problem.h"
 
 namespace jaxpool::cuda {

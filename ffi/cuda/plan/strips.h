@@ -1,7 +1,7 @@
 // What the planner tells the strip kernel. Pitches count elements, of which an item has under 2^31.
 #pragma once
 
-#include "cuda/spans.h"
+#include "cuda/plan/spans.h"
 
 namespace jaxpool::cuda {
 

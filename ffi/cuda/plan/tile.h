@@ -1,7 +1,7 @@
 // What the planner tells the tile kernel. Shared memory is counted in bytes.
 #pragma once
 
-#include "cuda/spans.h"
+#include "cuda/plan/spans.h"
 
 namespace jaxpool::cuda {
 

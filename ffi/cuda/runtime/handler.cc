@@ -1,11 +1,11 @@
-#include "cuda/handler.h"
+#include "cuda/runtime/handler.h"
 
 #include <map>
 #include <mutex>
 #include <string>
 
 #include "binding.h"
-#include "cuda/launch.h"
+#include "cuda/runtime/launch.h"
 
 namespace jaxpool::cuda {
 namespace {

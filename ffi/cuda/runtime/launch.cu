@@ -1,5 +1,5 @@
-#include "cuda/dispatch.cuh"
-#include "cuda/launch.h"
+#include "cuda/kernels/dispatch.cuh"
+#include "cuda/runtime/launch.h"
 
 namespace jaxpool::cuda {
 

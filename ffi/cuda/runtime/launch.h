@@ -3,7 +3,7 @@
 
 #include <cuda_runtime_api.h>
 
-#include "cuda/plan.h"
+#include "cuda/plan/plan.h"
 
 namespace jaxpool::cuda {
 

@@ -2,8 +2,8 @@
 
 #include "module.h"
 
-#include "cuda/handler.h"
-#include "cuda/plan.h"
+#include "cuda/plan/plan.h"
+#include "cuda/runtime/handler.h"
 
 namespace jaxpool::cuda {
 namespace {

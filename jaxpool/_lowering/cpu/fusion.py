@@ -6,11 +6,12 @@ A custom call has its operand written out. That costs more than a light window's
 import math
 from typing import Any
 
-from jaxpool import _borders, _fixed_sums
-from jaxpool._arguments import Implementation
-from jaxpool._dtypes import BYTE_DTYPES
-from jaxpool._geometry import Pooling, is_static
-from jaxpool._producers import producers_of
+from jaxpool._api.arguments import Implementation
+from jaxpool._core.dtypes import BYTE_DTYPES
+from jaxpool._core.geometry import Pooling, is_static
+from jaxpool._lowering.cpu.producers import producers_of
+from jaxpool._lowering.rewrites import borders
+from jaxpool._lowering.xla import fixed_sums
 
 _MOST_WINDOW_TAPS = 128  # that one chain of additions sums accurately
 _MOST_SLICES = 16
@@ -24,7 +25,7 @@ def fused_form(ctx: Any, x: Any, pooling: Pooling) -> Implementation:
     if (
         operand.dtype in BYTE_DTYPES
         or not all(axis.is_static for axis in pooling.axes)
-        or _borders.bordered_axes(pooling)
+        or borders.bordered_axes(pooling)
         or pooling.area_axes()
         or not (pooling.is_global or len(axes) == len(pooling.axes))
     ):
@@ -38,7 +39,7 @@ def fused_form(ctx: Any, x: Any, pooling: Pooling) -> Implementation:
     taps = math.prod(axis.window for axis in axes)
     channels = math.prod(operand.shape[pooling.positions[-1] + 1 :])
     channels = channels if is_static(channels) else _LEAST_HALF_CHANNELS
-    is_disjoint = all(map(_fixed_sums.is_disjoint, axes))
+    is_disjoint = all(map(fixed_sums.is_disjoint, axes))
     if producers.has_contraction:
         # A training step stores the contraction's result anyway.
         if not (producers.has_private_contraction and is_disjoint and channels > 1):

@@ -11,12 +11,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxpool import _divisors, _ffi_lowering, _native
-from jaxpool._borders import Pool
-from jaxpool._dtypes import sum_dtype, widen
-from jaxpool._fixed_sums import is_disjoint
-from jaxpool._geometry import AdaptiveAxis, FixedAxis, Pooling, ceil_div
-from jaxpool._xla_lowering import MOST_JOINT_TAPS
+from jaxpool._core.dtypes import sum_dtype, widen
+from jaxpool._core.geometry import AdaptiveAxis, FixedAxis, Pooling, ceil_div
+from jaxpool._lowering import custom_call
+from jaxpool._lowering.rewrites.borders import Pool
+from jaxpool._lowering.xla import division
+from jaxpool._lowering.xla.fixed_sums import is_disjoint
+from jaxpool._lowering.xla.passes import MOST_JOINT_TAPS
+from jaxpool._native import handlers
 
 _MOST_CELLS = 256  # of a global pool that one thread sums
 _MOST_LIGHT_OVERLAP = 4  # windows on a cell; with 9, XLA takes 1.8 times a copy on an H100
@@ -28,12 +30,12 @@ Stage = tuple[Shape, Pooling]  # the shape that its cells are given
 
 def describe(pooling: Pooling, cells: Shape, dtype: np.dtype, *, backward: bool) -> dict[str, Any]:
     shapes = [cells, pooling.result_shape(cells, backward=False)][:: -1 if backward else 1]
-    attributes = _ffi_lowering.attributes(pooling)
-    return _native.PLATFORMS["cuda"].describe(dtype.name, backward, *shapes, attributes)
+    attributes = custom_call.attributes(pooling)
+    return handlers.PLATFORMS["cuda"].describe(dtype.name, backward, *shapes, attributes)
 
 
 def _shared_divisor(pooling: Pooling) -> float | None:
-    counts = [_divisors.shared_count(axis, pooling.count_include_pad) for axis in pooling.axes]
+    counts = [division.shared_count(axis, pooling.count_include_pad) for axis in pooling.axes]
     return pooling.divisor or (None if None in counts else float(math.prod(filter(None, counts))))
 
 
@@ -116,5 +118,5 @@ def pool_in_stages(
     if exact and not divisor:
         # XLA's float32 division is approximate on a GPU.
         with jax.enable_x64():
-            return _divisors.divide(y.astype("float64"), pooling, exact=True).astype(x.dtype)
-    return (y if divisor else _divisors.divide(y, pooling, exact=False)).astype(x.dtype)
+            return division.divide(y.astype("float64"), pooling, exact=True).astype(x.dtype)
+    return (y if divisor else division.divide(y, pooling, exact=False)).astype(x.dtype)

@@ -8,9 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxpool import _divisors
-from jaxpool._dtypes import widen
-from jaxpool._geometry import (
+from jaxpool._core.dtypes import widen
+from jaxpool._core.geometry import (
     FixedAxis,
     PadMode,
     Pooling,
@@ -20,7 +19,8 @@ from jaxpool._geometry import (
     is_static,
     max_size,
 )
-from jaxpool._slicing import along, cut, repeat, replaced, unfold
+from jaxpool._core.slicing import along, cut, repeat, replaced, unfold
+from jaxpool._lowering.xla import division
 
 Pool = Callable[[jax.Array, Pooling], jax.Array]
 
@@ -149,4 +149,4 @@ def pool_padded(pool: Pool, x: jax.Array, pooling: Pooling, *, exact: bool) -> j
         y, padded = _written_out(y, position, axis)
         rest = rest.with_axis(position, padded)
     y = pool(y, rest)
-    return _divisors.divide(y, pooling, exact=exact) if wide else y
+    return division.divide(y, pooling, exact=exact) if wide else y

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxpool._geometry import FixedAxis, ceil_div
-from jaxpool._slicing import along, cut, indices
+from jaxpool._core.geometry import FixedAxis, ceil_div
+from jaxpool._core.slicing import along, cut, indices
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,8 +6,8 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 
-from jaxpool import _divisors
-from jaxpool._geometry import Pooling, Rounding, Size, is_static
+from jaxpool._core.geometry import Pooling, Rounding, Size, is_static
+from jaxpool._lowering.xla import division
 
 _MOST_NATIVE_TAPS = 8192  # as in ffi/problem.cc
 _MOST_EXACT_TAPS = 2**24 // 255  # whose sums float32 holds
@@ -27,7 +27,7 @@ def rounded_means(
     q: jax.Array,
     pooling: Pooling,
     rounding: Rounding,
-    shards: _divisors.Shards = None,
+    shards: division.Shards = None,
 ) -> jax.Array:
     """`summed` adds up the windows: in float32, or if it is given int32, modulo 2**32.
 
@@ -45,8 +45,8 @@ def rounded_means(
         sums = floats.astype("int32")
     else:
         sums = summed(q.astype("int32") - before)
-    divisors = _divisors.whole_divisors(sums, pooling, shards)
-    means = _divisors.divide(floats, pooling, exact=False, shards=shards)
+    divisors = division.whole_divisors(sums, pooling, shards)
+    means = division.divide(floats, pooling, exact=False, shards=shards)
 
     floor = jnp.floor(means)
     lower = floor.astype("int32")

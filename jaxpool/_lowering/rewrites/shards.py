@@ -12,12 +12,13 @@ import jax.numpy as jnp
 from jax import lax
 from jax.sharding import NamedSharding
 
-from jaxpool import _divisors, _rounding
-from jaxpool._borders import Pool
-from jaxpool._dtypes import BYTE_DTYPES, widen
-from jaxpool._floats import exact_quotient
-from jaxpool._geometry import AdaptiveAxis, Axis, FixedAxis, Pooling, Size
-from jaxpool._halos import Slabs
+from jaxpool._core.dtypes import BYTE_DTYPES, widen
+from jaxpool._core.floats import exact_quotient
+from jaxpool._core.geometry import AdaptiveAxis, Axis, FixedAxis, Pooling, Size
+from jaxpool._lowering.rewrites import rounded
+from jaxpool._lowering.rewrites.borders import Pool
+from jaxpool._lowering.rewrites.halos import Slabs
+from jaxpool._lowering.xla import division
 
 Split = str | tuple[str, ...] | None  # the mesh axes that one array axis is sharded over
 
@@ -158,7 +159,7 @@ class ShardedPooling:
             pooling.divisor is None
             and any(
                 pooling.rounding
-                or _divisors.shared_count(slabs.axis, pooling.count_include_pad) is None
+                or division.shared_count(slabs.axis, pooling.count_include_pad) is None
                 for slabs in self._slabs.values()
             )
         )
@@ -186,6 +187,6 @@ class ShardedPooling:
             return exact_quotient(total, jnp.asarray(devices, total.dtype)).astype(dtype)
         shards = {position: lax.axis_index(names) for position, names in self._names.items()}
         if pooling.rounding:
-            return _rounding.rounded_means(summed, x, pooling, pooling.rounding, shards)
+            return rounded.rounded_means(summed, x, pooling, pooling.rounding, shards)
         sums = summed(x if x.dtype in BYTE_DTYPES else widen(x))
-        return _divisors.divide(sums, pooling, exact=exact, shards=shards).astype(dtype)
+        return division.divide(sums, pooling, exact=exact, shards=shards).astype(dtype)

@@ -2,11 +2,11 @@
 
 import jax
 
-from jaxpool import _divisors
-from jaxpool._borders import Pool
-from jaxpool._dtypes import result_dtype, widen
-from jaxpool._geometry import AdaptiveAxis, FixedAxis, Pooling, is_static
-from jaxpool._slicing import cut
+from jaxpool._core.dtypes import result_dtype, widen
+from jaxpool._core.geometry import AdaptiveAxis, FixedAxis, Pooling, is_static
+from jaxpool._core.slicing import cut
+from jaxpool._lowering.rewrites.borders import Pool
+from jaxpool._lowering.xla import division
 
 
 def symbolic_axes(pooling: Pooling) -> dict[int, FixedAxis]:
@@ -33,7 +33,7 @@ def pool_written_out(pool: Pool, x: jax.Array, pooling: Pooling, *, exact: bool)
     """Writes out symbolic padding, and pools symbolic tiles as adaptive windows."""
     axes, inner = symbolic_axes(pooling), pooling
     divides_later = pooling.divisor is None and any(
-        _divisors.shared_count(axis, pooling.count_include_pad) is None for axis in axes.values()
+        division.shared_count(axis, pooling.count_include_pad) is None for axis in axes.values()
     )
     y = widen(x) if divides_later else x
     for position, axis in axes.items():
@@ -43,5 +43,5 @@ def pool_written_out(pool: Pool, x: jax.Array, pooling: Pooling, *, exact: bool)
         inner = inner.with_axis(position, written)
     if not divides_later:
         return pool(y, inner)
-    means = _divisors.divide(pool(y, inner.undivided()), pooling, exact=exact)
+    means = division.divide(pool(y, inner.undivided()), pooling, exact=exact)
     return means.astype(result_dtype(x.dtype))

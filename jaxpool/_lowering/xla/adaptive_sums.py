@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxpool._floats import Unbounded, exact_quotient, power_of_two
-from jaxpool._geometry import AdaptiveAxis, Size, ceil_div, is_static, min_size
-from jaxpool._slicing import Indices, along, check_indexable, fits_table, fold, indices, unfold
+from jaxpool._core.floats import Unbounded, exact_quotient, power_of_two
+from jaxpool._core.geometry import AdaptiveAxis, Size, ceil_div, is_static, min_size
+from jaxpool._core.slicing import Indices, along, check_indexable, fits_table, fold, indices, unfold
 
 _MOST_UNROLLED_TAPS = 5  # XLA fuses a gather for each tap with its neighbours, but not a reduction
 

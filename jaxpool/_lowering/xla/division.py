@@ -12,10 +12,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxpool import _adaptive_sums
-from jaxpool._floats import exact_quotient
-from jaxpool._geometry import AdaptiveAxis, Axis, FixedAxis, Pooling, Size, ceil_div
-from jaxpool._slicing import Indices, along, fits_table, indices
+from jaxpool._core.floats import exact_quotient
+from jaxpool._core.geometry import AdaptiveAxis, Axis, FixedAxis, Pooling, Size, ceil_div
+from jaxpool._core.slicing import Indices, along, fits_table, indices
+from jaxpool._lowering.xla import adaptive_sums
 
 Shards = Mapping[int, jax.Array] | None  # by position, which part of its axis an array holds
 
@@ -37,7 +37,7 @@ def _taps_outside(steps: Indices, overhang: Size, axis: FixedAxis) -> Indices:
 
 def _counts(i: Indices, axis: Axis, count_include_pad: bool) -> Indices:
     if isinstance(axis, AdaptiveAxis):
-        return _adaptive_sums.counts(i, axis)
+        return adaptive_sums.counts(i, axis)
     low, high = axis.overhangs(count_include_pad)
     outside = _taps_outside(i, low, axis) + _taps_outside(axis.windows - 1 - i, high, axis)
     return axis.window - outside

@@ -14,8 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxpool._geometry import FixedAxis, Size, ceil_div, is_static, max_size
-from jaxpool._slicing import along, cut, every, fold, indices, repeat, replaced, unfold
+from jaxpool._core.geometry import FixedAxis, Size, ceil_div, is_static, max_size
+from jaxpool._core.slicing import along, cut, every, fold, indices, repeat, replaced, unfold
 
 _BLOCK = 16  # the most taps that `sums` leaves to one reduce_window
 

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxpool import _adaptive_sums, _divisors, _fixed_sums
-from jaxpool._arguments import Implementation
-from jaxpool._dtypes import result_dtype, widen
-from jaxpool._geometry import Axis, FixedAxis, Pooling, is_static
+from jaxpool._api.arguments import Implementation
+from jaxpool._core.dtypes import result_dtype, widen
+from jaxpool._core.geometry import Axis, FixedAxis, Pooling, is_static
+from jaxpool._lowering.xla import adaptive_sums, division, fixed_sums
 
 # Windows up to this size can be one GPU kernel with no temporary. Beyond it, a pass for each axis
 # saves more arithmetic than its memory costs.
@@ -36,25 +36,25 @@ def _growth(item: tuple[int, Axis]) -> float:
     return axis.windows / axis.size if axis.is_static else 1
 
 
-def _stored_spread(g: jax.Array, axes: _fixed_sums.Axes) -> jax.Array:
-    g = _fixed_sums.short_spread(g, axes)
+def _stored_spread(g: jax.Array, axes: fixed_sums.Axes) -> jax.Array:
+    g = fixed_sums.short_spread(g, axes)
     is_large = is_static(g.size) and g.size >= _LEAST_STORED
     return jax.lax.optimization_barrier(g) if is_large else g
 
 
-def _short_steps(axes: _fixed_sums.Axes, *, backward: bool, is_half: bool) -> list[_Step]:
+def _short_steps(axes: fixed_sums.Axes, *, backward: bool, is_half: bool) -> list[_Step]:
     """Windows that overlap go axis by axis where plain JAX was faster that way on an H100.
 
     That is in strided gradients, and for 3x3 in half precision.
     """
-    sums, spread = _fixed_sums.short_sums, _fixed_sums.short_spread
-    if all(map(_fixed_sums.is_disjoint, axes.values())):
-        return [_step(sums, _fixed_sums.disjoint_spread, axes=axes)]
+    sums, spread = fixed_sums.short_sums, fixed_sums.short_spread
+    if all(map(fixed_sums.is_disjoint, axes.values())):
+        return [_step(sums, fixed_sums.disjoint_spread, axes=axes)]
     summed = {p: axis for p, axis in axes.items() if axis.window > 1}
     # In one kernel, the zeros between strided windows multiply the taps of the other axes.
     stores = backward and any(axis.stride != 1 for axis in summed.values())
     nests = len(summed) == 2 and not any(
-        axis.window > _MOST_NESTED_WINDOW or _fixed_sums.is_disjoint(axis)
+        axis.window > _MOST_NESTED_WINDOW or fixed_sums.is_disjoint(axis)
         for axis in summed.values()
     )
     apart = list(summed)[1:] if stores or (is_half and nests) else []
@@ -67,17 +67,17 @@ def _short_steps(axes: _fixed_sums.Axes, *, backward: bool, is_half: bool) -> li
 def _steps(pooling: Pooling, *, backward: bool, is_half: bool) -> list[_Step]:
     """Going forward. Axes that shrink come first, so no sums outnumber operand and result."""
     axes = {
-        p: _fixed_sums.trimmed(axis) if isinstance(axis, FixedAxis) else axis
+        p: fixed_sums.trimmed(axis) if isinstance(axis, FixedAxis) else axis
         for p, axis in sorted(pooling.items(), key=_growth)
     }
     regular = {
         p: axis
         for p, axis in axes.items()
-        if isinstance(axis, FixedAxis) and not _fixed_sums.is_sparse(axis)
+        if isinstance(axis, FixedAxis) and not fixed_sums.is_sparse(axis)
     }
     # Windows that lie in the padding make an axis grow.
     regular = {p: axis for p, axis in regular.items() if _growth((p, axis)) <= 2}
-    disjoint = {p: axis for p, axis in regular.items() if _fixed_sums.is_disjoint(axis)}
+    disjoint = {p: axis for p, axis in regular.items() if fixed_sums.is_disjoint(axis)}
     taps = math.prod(axis.window for axis in regular.values())
     is_global = all(axis.windows == 1 for axis in regular.values())
 
@@ -85,13 +85,13 @@ def _steps(pooling: Pooling, *, backward: bool, is_half: bool) -> list[_Step]:
         joint, steps = regular, _short_steps(regular, backward=backward, is_half=is_half)
     else:
         joint = disjoint
-        steps = [_step(_fixed_sums.disjoint_sums, _fixed_sums.disjoint_spread, axes=disjoint)]
+        steps = [_step(fixed_sums.disjoint_sums, fixed_sums.disjoint_spread, axes=disjoint)]
     for p, axis in axes.items():
         if p in pooling.area_axes():
-            means, spread = _adaptive_sums.area_means, _adaptive_sums.area_spread
+            means, spread = adaptive_sums.area_means, adaptive_sums.area_spread
             steps.append(_step(means, spread, position=p, axis=axis))
         elif p not in joint:
-            module = _fixed_sums if isinstance(axis, FixedAxis) else _adaptive_sums
+            module = fixed_sums if isinstance(axis, FixedAxis) else adaptive_sums
             steps.append(_step(module.sums, module.spread, position=p, axis=axis))
     return steps if joint else steps[1:]
 
@@ -130,18 +130,18 @@ def forward(x: jax.Array, pooling: Pooling, *, exact: bool, form: Implementation
     if form == "xla" or len(axes) < len(pooling.axes):
         summed = sums(widen(x), pooling, is_half=x.dtype.itemsize == 2)
     elif form == "slices":
-        summed = _fixed_sums.sliced_sums(widen(x), axes)
+        summed = fixed_sums.sliced_sums(widen(x), axes)
     else:
-        summed = _fixed_sums.short_sums(widen(x), axes)
-    means = _divisors.divide(summed, _left_to_divide(pooling), exact=exact)
+        summed = fixed_sums.short_sums(widen(x), axes)
+    means = division.divide(summed, _left_to_divide(pooling), exact=exact)
     return means.astype(result_dtype(x.dtype))
 
 
 def backward(g: jax.Array, pooling: Pooling) -> jax.Array:
     if pooling.is_global:  # rounds the means, not their many copies
-        y = _divisors.divide(widen(g), pooling, exact=False)
+        y = division.divide(widen(g), pooling, exact=False)
         return jnp.broadcast_to(y.astype(g.dtype), pooling.result_shape(g.shape, backward=True))
-    y = _divisors.divide(widen(g), _left_to_divide(pooling), exact=False)
+    y = division.divide(widen(g), _left_to_divide(pooling), exact=False)
     for step in reversed(_steps(pooling, backward=True, is_half=g.dtype.itemsize == 2)):
         y = step.spread(y)
     return y.astype(g.dtype)

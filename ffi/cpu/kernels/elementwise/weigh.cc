@@ -1,6 +1,6 @@
 // Applies weights to a tile on its way in or out, so that they cost no pass through memory.
 
-#include "cpu/kernels/planning.h"
+#include "cpu/kernels/support/planning.h"
 #include "cpu/simd/memory.h"
 
 namespace jaxpool::cpu::JAXPOOL_ISA {

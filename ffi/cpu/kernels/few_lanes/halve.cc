@@ -1,7 +1,7 @@
 // Strides of 2, 4 or 8 with one lane: the commonest poolings, channels first. Vectors run along the
 // row, and are halved or doubled in registers. Outer axes that are tiled exactly come along.
 
-#include "cpu/kernels/halve.h"
+#include "cpu/kernels/few_lanes/halve.h"
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
 namespace {

@@ -1,7 +1,7 @@
 // What the two forms of halving share: halve.cc's in floats, and halve_bytes.cc's in integers.
 #pragma once
 
-#include "cpu/kernels/strip.h"
+#include "cpu/kernels/support/strip.h"
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
 

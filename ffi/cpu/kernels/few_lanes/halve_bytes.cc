@@ -1,7 +1,7 @@
 // Halves 8-bit images. Their sums stay in 16-bit integers, of which a vector holds twice as many as
 // of floats, and nothing is converted on the way in.
 
-#include "cpu/kernels/halve.h"
+#include "cpu/kernels/few_lanes/halve.h"
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
 namespace {

@@ -1,7 +1,7 @@
 // Long contiguous windows that hardly overlap, with too few lanes to fill a vector. Vectors run
 // along each window, and their sum is folded until one cell is left.
 
-#include "cpu/kernels/strip.h"
+#include "cpu/kernels/support/strip.h"
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
 namespace {

@@ -1,7 +1,7 @@
 // A form of permute for strided windows that fit in a vector. One load and one pick put the taps
 // of each of a few results side by side, in slots, and such vectors are then halved into one.
 
-#include "cpu/kernels/strip.h"
+#include "cpu/kernels/support/strip.h"
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
 namespace {

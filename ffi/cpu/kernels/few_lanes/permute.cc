@@ -3,7 +3,7 @@
 // whose lanes are then permuted, masked and weighted. Four stretches share each term.
 // An outer axis, from lines.cc, adds a second row to each load or more rows to each store.
 
-#include "cpu/kernels/strip.h"
+#include "cpu/kernels/support/strip.h"
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
 

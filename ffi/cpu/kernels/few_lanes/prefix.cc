@@ -2,7 +2,7 @@
 // sum down from a pivot plus a sum up from it. But vectors run along the row, so each first becomes
 // its own running sum.
 
-#include "cpu/kernels/row.h"
+#include "cpu/kernels/few_lanes/sliding_row.h"
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
 namespace {

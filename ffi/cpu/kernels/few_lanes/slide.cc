@@ -1,7 +1,7 @@
 // Windows at stride 1 that span up to two vectors, with few lanes. Vectors run along the row, and
 // the sums grow in registers: each round doubles their taps, and may then add one more.
 
-#include "cpu/kernels/row.h"
+#include "cpu/kernels/few_lanes/sliding_row.h"
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
 namespace {

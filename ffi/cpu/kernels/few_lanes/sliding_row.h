@@ -1,7 +1,7 @@
 // What slide.cc and prefix.cc share: a row of windows at stride 1, between zeros.
 #pragma once
 
-#include "cpu/kernels/strip.h"
+#include "cpu/kernels/support/strip.h"
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
 

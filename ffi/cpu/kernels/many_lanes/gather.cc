@@ -1,7 +1,7 @@
 // Short windows of any kind, along up to three axes. Vectors run along the lanes, and each result
 // is summed in registers.
 
-#include "cpu/kernels/byte_strip.h"
+#include "cpu/kernels/support/byte_strip.h"
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
 namespace {

@@ -1,7 +1,7 @@
 // Area resizing whose overlaps are too many to list, or too fine for float32. They are worked out
 // along the way, in whole numbers, and the sums are float64.
 
-#include "cpu/kernels/strip.h"
+#include "cpu/kernels/support/strip.h"
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
 namespace {

@@ -1,7 +1,7 @@
 // Windows of 3x3 at stride 1. Vectors run along the lanes, and each column of three sources is
 // summed once, and stays in registers for the three results that hold it.
 
-#include "cpu/kernels/strip.h"
+#include "cpu/kernels/support/strip.h"
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
 namespace {

@@ -3,7 +3,7 @@
 // Windows that all hold one pivot are each a sum down from it plus a sum up from it, so nothing is
 // subtracted and a NaN stays in its windows.
 
-#include "cpu/kernels/byte_strip.h"
+#include "cpu/kernels/support/byte_strip.h"
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
 namespace {

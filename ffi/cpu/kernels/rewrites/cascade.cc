@@ -1,7 +1,7 @@
 // Long, evenly spaced windows with few lanes, as sums of shorter sums. The rows are padded and laid
 // end to end, so that each level is one long sum of shifted arrays, which other kernels make.
 
-#include "cpu/kernels/planning.h"
+#include "cpu/kernels/support/planning.h"
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
 

@@ -1,7 +1,7 @@
 // Two axes at once, with too few lanes to fill a vector. This has no loop of its own. It finds the
 // runs of alike results along the outer axis, whose rows permute.cc then takes as its planes.
 
-#include "cpu/kernels/planning.h"
+#include "cpu/kernels/support/planning.h"
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
 namespace {

@@ -2,7 +2,7 @@
 // takes a third of the instructions for each source, but no weights and no factors of lanes.
 #pragma once
 
-#include "cpu/kernels/strip.h"
+#include "cpu/kernels/support/strip.h"
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
 

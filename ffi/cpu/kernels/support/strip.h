@@ -1,7 +1,7 @@
 // Strips: the few registers of neighbouring lanes that a kernel sums side by side.
 #pragma once
 
-#include "cpu/kernels/planning.h"
+#include "cpu/kernels/support/planning.h"
 #include "cpu/simd/memory.h"
 
 namespace jaxpool::cpu::JAXPOOL_ISA {

@@ -1,0 +1,1 @@
+"""Measurements on a GPU, and estimates without one."""

@@ -1,0 +1,1 @@
+"""The workloads, and how contenders are timed."""

@@ -1,0 +1,1 @@
+"""What jaxpool is compared with."""

@@ -1,0 +1,1 @@
+"""What every layer shares: geometry, dtypes and small array operations."""

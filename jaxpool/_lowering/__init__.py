@@ -1,0 +1,1 @@
+"""What a primitive becomes on each platform. Start at rule.py."""

@@ -1,0 +1,1 @@
+"""When XLA's fusion beats the CPU kernels."""

@@ -1,0 +1,1 @@
+"""When the CUDA kernels pay, and in how many launches."""

@@ -1,0 +1,1 @@
+"""Poolings that no kernel takes, written in terms of simpler ones."""

@@ -1,0 +1,1 @@
+"""The compiled modules, and whether they can run."""
