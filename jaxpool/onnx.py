@@ -9,8 +9,8 @@ Arrays have the shape (batch, channels, *pooled). ONNX itself is not needed.
 import jax
 import jax.numpy as jnp
 
-from jaxpool._api import average
-from jaxpool._api.arguments import Arguments, Ints
+from jaxpool._api import average, resize
+from jaxpool._api.arguments import Call, Ints
 from jaxpool._api.arrays import ArrayLike
 from jaxpool._core.geometry import max_size, min_size
 
@@ -19,10 +19,10 @@ __all__ = ["average_pool", "global_average_pool"]
 _AUTO_PADS = ("VALID", "SAME_UPPER", "SAME_LOWER")
 
 
-def _pooled_axes(check: Arguments) -> tuple[int, ...]:
-    ndim = len(check.shape)
+def _pooled_axes(call: Call) -> tuple[int, ...]:
+    ndim = len(call.shape)
     if ndim < 3:
-        check.refuse("x.ndim", ndim, "must be at least 3: batch, channels and a pooled axis")
+        call.refuse("x.ndim", ndim, "must be at least 3: batch, channels and a pooled axis")
     return tuple(range(2, ndim))
 
 
@@ -56,23 +56,23 @@ def average_pool(
     As in ONNX Runtime, the taps by which a `ceil_mode` window overhangs the padding never count,
     and `ceil_mode` applies to "VALID" too.
     """
-    check = Arguments(x)
-    axes = _pooled_axes(check)
+    call = Call(x)
+    axes = _pooled_axes(call)
     rank = len(axes)
     if isinstance(auto_pad, bytes):  # as a model's attributes hold it
         auto_pad = auto_pad.decode()
-    check.choice("auto_pad", auto_pad, ("NOTSET", "", *_AUTO_PADS))
-    sides = check.integers("pads", 0 if pads is None else pads, 2 * rank, minimum=0)
+    call.choice("auto_pad", auto_pad, ("NOTSET", "", *_AUTO_PADS))
+    sides = call.integers("pads", 0 if pads is None else pads, 2 * rank, minimum=0)
     if auto_pad in _AUTO_PADS and any(sides):
-        check.refuse("pads", pads, f"cannot be combined with {auto_pad=}")
-    kernel = check.integers("kernel_shape", kernel_shape, rank)
-    steps = check.integers("strides", 1 if strides is None else strides, rank)
-    gaps = check.integers("dilations", 1 if dilations is None else dilations, rank)
-    ceil = check.flag("ceil_mode", ceil_mode)
-    counts_padding = check.flag("count_include_pad", count_include_pad)
+        call.refuse("pads", pads, f"cannot be combined with {auto_pad=}")
+    kernel = call.integers("kernel_shape", kernel_shape, rank)
+    steps = call.integers("strides", 1 if strides is None else strides, rank)
+    gaps = call.integers("dilations", 1 if dilations is None else dilations, rank)
+    ceil = call.flag("ceil_mode", ceil_mode)
+    counts_padding = call.flag("count_include_pad", count_include_pad)
 
     padding, windows = [], []
-    for i, size in enumerate(check.shape[2:]):
+    for i, size in enumerate(call.shape[2:]):
         extent, stride = (kernel[i] - 1) * gaps[i] + 1, steps[i]
         low, high = sides[i], sides[rank + i]
         if auto_pad.startswith("SAME"):
@@ -84,9 +84,9 @@ def average_pool(
         windows.append((low + size + reach - extent) // stride + 1)
     if 0 in windows and all(jax.export.is_symbolic_dim(n) or n >= 0 for n in windows):
         # ONNX allows an axis with no window, and the core does not.
-        return jnp.broadcast_to(global_average_pool(x), (*check.shape[:2], *windows))
+        return jnp.broadcast_to(global_average_pool(x), (*call.shape[:2], *windows))
     return average.avg_pool(
-        check.inputs,
+        call.inputs,
         kernel,
         steps,
         padding,
@@ -99,4 +99,4 @@ def average_pool(
 
 def global_average_pool(x: ArrayLike) -> jax.Array:
     """ONNX's GlobalAveragePool, which leaves each pooled axis with size 1."""
-    return average.adaptive_avg_pool(x, 1, axes=_pooled_axes(Arguments(x)))
+    return resize.adaptive_avg_pool(x, 1, axes=_pooled_axes(Call(x)))

@@ -12,8 +12,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxpool._api import average
-from jaxpool._api.arguments import Arguments, Ints, OptionalInts, entries_of, is_sequence
+from jaxpool._api import average, resize
+from jaxpool._api.arguments import Call, Ints, OptionalInts, entries_of, is_sequence
 from jaxpool._api.arrays import ArrayLike
 from jaxpool._core.geometry import max_size
 
@@ -27,12 +27,12 @@ __all__ = [
 ]
 
 
-def _pooled_axes(check: Arguments, rank: int) -> tuple[int, ...]:
-    ndim = len(check.shape)
-    if not jnp.issubdtype(check.dtype, jnp.inexact):
-        check.refuse("input.dtype", check.dtype, "must be a floating-point type", TypeError)
+def _pooled_axes(call: Call, rank: int) -> tuple[int, ...]:
+    ndim = len(call.shape)
+    if not jnp.issubdtype(call.dtype, jnp.inexact):
+        call.refuse("input.dtype", call.dtype, "must be a floating-point type", TypeError)
     if ndim not in (rank + 1, rank + 2):
-        check.refuse("input.ndim", ndim, f"must be {rank + 1}, or {rank + 2} with a batch")
+        call.refuse("input.ndim", ndim, f"must be {rank + 1}, or {rank + 2} with a batch")
     return tuple(range(ndim - rank, ndim))
 
 
@@ -51,27 +51,27 @@ def _avg_pool(
     count_include_pad: bool,
     divisor_override: int | None = None,
 ) -> jax.Array:
-    check = Arguments(input)
-    axes = _pooled_axes(check, rank)
-    if check.shape[axes[0] - 1] == 0:
-        check.refuse("input.shape", check.shape, "has no channels")
+    call = Call(input)
+    axes = _pooled_axes(call, rank)
+    if call.shape[axes[0] - 1] == 0:
+        call.refuse("input.shape", call.shape, "has no channels")
 
     def per_axis(name: str, value: Any, minimum: int) -> list[int]:
         lone = is_sequence(value) and len(value) == 1  # PyTorch repeats it
-        return check.integers(name, entries_of(value)[0] if lone else value, rank, minimum)
+        return call.integers(name, entries_of(value)[0] if lone else value, rank, minimum)
 
     window = per_axis("kernel_size", kernel_size, 1)
     unset = stride is None or (is_sequence(stride) and len(stride) == 0)  # type: ignore[arg-type]
     strides = window if unset else per_axis("stride", stride, 1)
     pads = per_axis("padding", padding, 0)
     if any(_exceeds(pad, size // 2) for pad, size in zip(pads, window, strict=True)):
-        check.refuse("padding", padding, f"must be at most half of {kernel_size=}")
-    if rank == 3 and any(map(_exceeds, window, check.shape[-3:])):
-        check.refuse("kernel_size", kernel_size, "exceeds the input, which 3-D pooling forbids")
+        call.refuse("padding", padding, f"must be at most half of {kernel_size=}")
+    if rank == 3 and any(map(_exceeds, window, call.shape[-3:])):
+        call.refuse("kernel_size", kernel_size, "exceeds the input, which 3-D pooling forbids")
     if divisor_override is not None:
-        check.integer("divisor_override", divisor_override, divisor_override)
+        call.integer("divisor_override", divisor_override, divisor_override)
     return average.avg_pool(
-        check.inputs,
+        call.inputs,
         window,
         strides,
         pads,
@@ -83,17 +83,17 @@ def _avg_pool(
 
 
 def _adaptive_avg_pool(rank: int, input: ArrayLike, output_size: OptionalInts) -> jax.Array:
-    check = Arguments(input)
-    axes = _pooled_axes(check, rank)
-    if len(check.shape) == 5 and check.shape[1] == 0:
-        check.refuse("input.shape", check.shape, "has no channels")
+    call = Call(input)
+    axes = _pooled_axes(call, rank)
+    if len(call.shape) == 5 and call.shape[1] == 0:
+        call.refuse("input.shape", call.shape, "has no channels")
     sizes = [
-        None if size is None and rank > 1 else check.integer("output_size", output_size, size, 0)
-        for size in check.per_axis("output_size", output_size, rank)
+        None if size is None and rank > 1 else call.integer("output_size", output_size, size, 0)
+        for size in call.per_axis("output_size", output_size, rank)
     ]
     # The core has no empty windows, so such an axis gets one window, which is then dropped.
-    pooled = average.adaptive_avg_pool(
-        check.inputs, [1 if size == 0 else size for size in sizes], axes=axes
+    pooled = resize.adaptive_avg_pool(
+        call.inputs, [1 if size == 0 else size for size in sizes], axes=axes
     )
     return pooled[(..., *map(slice, sizes))] if 0 in sizes else pooled
 

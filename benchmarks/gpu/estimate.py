@@ -42,7 +42,7 @@ class Kernel(NamedTuple):
 @functools.cache
 def kernel(name: str, dtype: str) -> Kernel:
     def dump(what: str) -> str:
-        command = ["cuobjdump", "-arch", "sm_90", what, str(handlers.PLATFORMS["cuda"].__file__)]
+        command = ["cuobjdump", "-arch", "sm_90", what, str(handlers.MODULES["cuda"].__file__)]
         functions = subprocess.check_output(command, text=True).split("Function")
         return next(f for f in functions if _SYMBOLS[name].format(_TYPES[dtype]) in f[:100])
 
@@ -64,7 +64,7 @@ def launches(f: Callable[..., Any], shape: tuple[int, ...], dtype: str) -> Itera
         operand, result = call.operands[0].type, call.results[0].type
         kind = {"f32": "float32", "bf16": "bfloat16"}[str(operand.element_type)]
         backward = "backward" in call.attributes["call_target_name"].value
-        plan = handlers.PLATFORMS["cuda"].describe(
+        plan = handlers.MODULES["cuda"].describe(
             kind, backward, operand.shape, result.shape, attributes
         )
         yield plan | {"dtype": kind}

@@ -12,9 +12,9 @@ __version__ = importlib.metadata.version("jaxpool")
 
 
 def _cuda_status() -> str:
-    if "cuda" not in handlers.PLATFORMS:
+    if "cuda" not in handlers.MODULES:
         return "not built; GPUs use the XLA lowering"
-    built = f"built with {driver.name_of(handlers.PLATFORMS['cuda'].TOOLKIT)}"
+    built = f"built with {driver.name_of(handlers.MODULES['cuda'].TOOLKIT)}"
     if obstacle := handlers.cuda_obstacle():
         return f"{built}, but GPUs use the XLA lowering: {obstacle}"
     return built if driver.version() else f"{built}, but there is no NVIDIA driver"
@@ -22,7 +22,7 @@ def _cuda_status() -> str:
 
 def show_config() -> None:
     """Prints the versions, the CPU instruction set in use and whether the CUDA kernels can run."""
-    cpu = handlers.PLATFORMS["cpu"]
+    cpu = handlers.MODULES["cpu"]
     rows = {
         "jaxpool": __version__,
         "jax": jax.__version__,

@@ -6,10 +6,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxpool._api.arguments import Implementation
+from jaxpool._core import mesh_types
 from jaxpool._core.dtypes import BYTE_DTYPES, NATIVE_DTYPES, result_dtype, sum_dtype, widen
-from jaxpool._core.geometry import Pooling
-from jaxpool._lowering.rewrites import shards
+from jaxpool._core.geometry import Implementation, Pooling
 from jaxpool._primitives import plain, weight_gradients, weighted
 
 
@@ -29,8 +28,8 @@ def _alike(x: jax.Array, other: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Both, with one sharding. `other` broadcasts to `x`, which also varies wherever it does."""
     joint = jnp.ones_like(x) * jnp.ones_like(other, x.dtype)
     if jax.typeof(joint) != jax.typeof(x):
-        x = _varying_like(shards.sharded_like(x, joint), joint)
-    return x, shards.sharded_like(other, x)
+        x = _varying_like(mesh_types.sharded_like(x, joint), joint)
+    return x, mesh_types.sharded_like(other, x)
 
 
 def narrowed(weights: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -93,7 +92,7 @@ def weighted_means(
         if not fill.ndim:
             return means
         means, fill = _alike(means, _with_rank(fill, x.ndim).astype(means.dtype))
-        return jnp.where(shards.sharded_like(totals, means) != 0, means, fill)
+        return jnp.where(mesh_types.sharded_like(totals, means) != 0, means, fill)
 
     # A complex product or division would carry an infinity over to the other part.
     if jnp.iscomplexobj(x):

@@ -12,6 +12,8 @@ from jaxpool._core.dtypes import result_dtype
 
 Size = Any  # an int, or one of jax.export's symbolic sizes, which cannot always be compared
 PadMode = Literal["constant", "edge", "reflect", "symmetric", "wrap"]
+# Only the lowering asks for the last two. They are "xla" with one operation, or one for each tap.
+Implementation = Literal["ffi", "xla", "reduce_window", "slices"] | None
 
 
 def is_static(*sizes: Size) -> bool:
@@ -34,6 +36,11 @@ def at_most(a: Size, b: Size) -> bool:
 
 def ceil_div(a: Size, b: Size) -> Size:
     return -(-a // b)
+
+
+def mirrored(position: Any, edge: Any, mode: PadMode) -> Any:
+    """The cell that a position before the cell `edge` repeats, in "reflect" or "symmetric"."""
+    return 2 * edge - position - int(mode == "symmetric")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -160,6 +167,10 @@ class Pooling:
 
     def fixed_axes(self) -> dict[int, FixedAxis]:
         return {p: axis for p, axis in self.items() if isinstance(axis, FixedAxis)}
+
+    def bordered_axes(self) -> dict[int, FixedAxis]:
+        """Those whose padding repeats cells."""
+        return {p: axis for p, axis in self.fixed_axes().items() if axis.pad_mode != "constant"}
 
     def area_axes(self) -> dict[int, AdaptiveAxis]:
         return {p: a for p, a in self.items() if isinstance(a, AdaptiveAxis) and a.by_area}

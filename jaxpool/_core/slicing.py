@@ -57,13 +57,13 @@ def cut(x: jax.Array, position: int, begin: Size, length: Size) -> jax.Array:
     )
 
 
-def fold(x: jax.Array, position: int, begin: Size, rows: Size, length: Size) -> jax.Array:
+def split_axis(x: jax.Array, position: int, begin: Size, rows: Size, length: Size) -> jax.Array:
     """The cells from `begin` on, as two axes of sizes `rows` and `length`."""
     x = cut(x, position, begin, rows * length)
     return x.reshape(replaced(x.shape, position, rows, length))
 
 
-def unfold(x: jax.Array, position: int) -> jax.Array:
+def join_axes(x: jax.Array, position: int) -> jax.Array:
     """Joins axis `position` and the next."""
     rows, length = x.shape[position : position + 2]
     return x.reshape((*x.shape[:position], rows * length, *x.shape[position + 2 :]))
@@ -71,11 +71,13 @@ def unfold(x: jax.Array, position: int) -> jax.Array:
 
 def every(x: jax.Array, position: int, begin: Size, count: Size, step: int) -> jax.Array:
     """The `count` cells at begin, begin + step, ..."""
-    return lax.index_in_dim(fold(x, position, begin, count, step), 0, position + 1, keepdims=False)
+    return lax.index_in_dim(
+        split_axis(x, position, begin, count, step), 0, position + 1, keepdims=False
+    )
 
 
 def repeat(x: jax.Array, position: int, copies: Size, step: Size) -> jax.Array:
     """Turns each cell into `step`: first `copies` of it, and then zeros."""
     shape = replaced(x.shape, position, x.shape[position], copies)
     x = jnp.broadcast_to(jnp.expand_dims(x, position + 1), shape)
-    return unfold(cut(x, position + 1, 0, step), position)
+    return join_axes(cut(x, position + 1, 0, step), position)

@@ -9,7 +9,7 @@ from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import sdy
 
 from jaxpool._core.geometry import Axis, FixedAxis, Pooling, is_static
-from jaxpool._lowering.rewrites import shards
+from jaxpool._lowering import context
 from jaxpool._native import handlers
 
 _ADAPTIVE = FixedAxis(size=0, windows=0, window=0)  # window 0 marks an adaptive axis
@@ -71,7 +71,7 @@ def _with_whole_pooled_axes(x: Any, pooling: Pooling) -> Any:
     return sdy.sharding_constraint(x, ir.Attribute.parse(f"#sdy.sharding<mesh<[]>, [{axes}]>"))
 
 
-def custom_call(ctx: Any, x: Any, pooling: Pooling, *, backward: bool) -> Any:
+def lower(ctx: Any, x: Any, pooling: Pooling, *, backward: bool) -> Any:
     """XLA splits a custom call only along leading axes, which it takes for a batch.
 
     So to split a channel axis, all count as such, and constraints keep the pooled ones whole.
@@ -79,18 +79,18 @@ def custom_call(ctx: Any, x: Any, pooling: Pooling, *, backward: bool) -> Any:
     """
     target = handlers.BACKWARD_TARGET if backward else handlers.FORWARD_TARGET
     shape = ctx.avals_in[0].shape
-    if not is_static(*shape, *ctx.avals_out[0].shape) or shards.is_never_partitioned(ctx):
+    if not is_static(*shape, *ctx.avals_out[0].shape) or context.is_never_partitioned(ctx):
         return jax.ffi.ffi_lowering(target)(ctx, x, **attributes(pooling))
 
     leading = min(pooling.positions, default=len(shape))
     has_channels = (
         any(n > 1 and p not in pooling.positions for p, n in enumerate(shape) if p > leading)
-        and shards.may_span_devices(ctx)
+        and context.may_span_devices(ctx)
         and jax.config.jax_use_shardy_partitioner  # the constraints are Shardy's
     )
     extra = _partitioning(ctx, pooling, len(shape) if has_channels else leading)
-    lower = jax.ffi.ffi_lowering(target, extra_attributes=extra)
+    call = jax.ffi.ffi_lowering(target, extra_attributes=extra)
     if not has_channels:
-        return lower(ctx, x, **attributes(pooling))
-    (y,) = lower(ctx, _with_whole_pooled_axes(x, pooling), **attributes(pooling))
+        return call(ctx, x, **attributes(pooling))
+    (y,) = call(ctx, _with_whole_pooled_axes(x, pooling), **attributes(pooling))
     return [_with_whole_pooled_axes(y, pooling)]

@@ -38,24 +38,24 @@ def _load(name: str) -> ModuleType:
 
 if not importlib.util.find_spec("jaxpool._cpu"):
     raise ImportError(
-        f"{pathlib.Path(__file__).parents[1]} has no compiled module for this Python. In a checkout, "
-        "run `pip install -e .`; or run `pip install .` and start Python in another folder, since "
-        "the checkout's jaxpool/ shadows the installed package."
+        f"{pathlib.Path(__file__).parents[1]} has no compiled module for this Python. In a "
+        "checkout, run `pip install -e .`; or run `pip install .` and start Python in another "
+        "folder, since the checkout's jaxpool/ shadows the installed package."
     )
 
-PLATFORMS = {"cpu": _load("jaxpool._cpu")}
+MODULES = {"cpu": _load("jaxpool._cpu")}
 if importlib.util.find_spec("jaxpool._cuda"):
-    PLATFORMS["cuda"] = _load("jaxpool._cuda")
+    MODULES["cuda"] = _load("jaxpool._cuda")
 
 
 @functools.cache
 def cuda_obstacle() -> str | None:
     """Why the CUDA module cannot run here. Asking starts the driver, so the import does not."""
-    return driver.obstacle(PLATFORMS["cuda"].TOOLKIT, PLATFORMS["cuda"].ARCHITECTURES.split())
+    return driver.obstacle(MODULES["cuda"].TOOLKIT, MODULES["cuda"].ARCHITECTURES.split())
 
 
 for _target, _direction in _DIRECTIONS.items():
-    for _platform, _module in PLATFORMS.items():
+    for _platform, _module in MODULES.items():
         _xla_name = "CUDA" if _platform == "cuda" else _platform
         jax.ffi.register_ffi_target(_target, getattr(_module, _direction), platform=_xla_name)
     jax.ffi.register_ffi_target_as_batch_partitionable(_target)
@@ -63,5 +63,5 @@ for _target, _direction in _DIRECTIONS.items():
 # For the CPU alone. Exported programs never hold these.
 WEIGHTED_FORWARD_TARGET = "jaxpool_weighted_pool_forward"
 WEIGHTED_BACKWARD_TARGET = "jaxpool_weighted_pool_backward"
-jax.ffi.register_ffi_target(WEIGHTED_FORWARD_TARGET, PLATFORMS["cpu"].weighted_forward)
-jax.ffi.register_ffi_target(WEIGHTED_BACKWARD_TARGET, PLATFORMS["cpu"].weighted_backward)
+jax.ffi.register_ffi_target(WEIGHTED_FORWARD_TARGET, MODULES["cpu"].weighted_forward)
+jax.ffi.register_ffi_target(WEIGHTED_BACKWARD_TARGET, MODULES["cpu"].weighted_backward)

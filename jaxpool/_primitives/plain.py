@@ -15,12 +15,11 @@ import jax
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir, xla
 
-from jaxpool._api.arguments import Implementation
-from jaxpool._core.geometry import Pooling
+from jaxpool._core import mesh_types
+from jaxpool._core.geometry import Implementation, Pooling
+from jaxpool._lowering import platforms, rule
+from jaxpool._lowering.context import lower_function
 from jaxpool._lowering.cpu import fusion
-from jaxpool._lowering.rewrites import shards
-from jaxpool._lowering.rule import Lowering, lower_function
-from jaxpool._native import handlers
 
 forward_p = Primitive("avg_pool")
 backward_p = Primitive("avg_pool_transpose")
@@ -31,7 +30,7 @@ def forward_params(
     x: jax.Array, pooling: Pooling, implementation: Implementation
 ) -> dict[str, Any]:
     shape = pooling.result_shape(x.shape, backward=False)
-    splits = shards.even_splits(jax.typeof(x), pooling.positions, shape)
+    splits = mesh_types.even_splits(jax.typeof(x), pooling.positions, shape)
     return {"pooling": pooling, "implementation": implementation, "splits": splits}
 
 
@@ -40,15 +39,15 @@ def pool(x: jax.Array, pooling: Pooling, implementation: Implementation) -> jax.
 
 
 def abstract_eval(
-    backward: bool, x: Any, *, pooling: Pooling, splits: Sequence[shards.Split], **_: Any
+    backward: bool, x: Any, *, pooling: Pooling, splits: Sequence[mesh_types.Split], **_: Any
 ) -> Any:
     shape = pooling.result_shape(x.shape, backward=backward)
-    sharding = shards.with_splits(x, pooling.positions, splits)
+    sharding = mesh_types.with_splits(x, pooling.positions, splits)
     return x.update(shape=shape, dtype=pooling.result_dtype(x.dtype), sharding=sharding)
 
 
 def _transpose(primitive: Primitive, cotangent: jax.Array, x: Any, **params: Any) -> list[Any]:
-    params["splits"] = shards.splits_of(x.aval, params["pooling"].positions)
+    params["splits"] = mesh_types.splits_of(x.aval, params["pooling"].positions)
     return [(forward_p if primitive is backward_p else backward_p).bind(cotangent, **params)]
 
 
@@ -99,6 +98,6 @@ _register(backward_p)
 mlir.register_lowering(forward_p, _lower_after_producers, cacheable=False)
 _placed_forward_p.def_abstract_eval(functools.partial(abstract_eval, False))
 for _primitive in _placed_forward_p, backward_p:
-    for _platform in None, *handlers.PLATFORMS:
-        _rule = Lowering(pool, _primitive is backward_p, _platform)
-        mlir.register_lowering(_primitive, _rule, platform=_platform)
+    for _platform in platforms.PLATFORMS:
+        _rule = functools.partial(rule.lower, pool, _primitive is backward_p, _platform)
+        mlir.register_lowering(_primitive, _rule, platform=_platform.name)

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
+from jaxpool._core import mesh_types
 from jaxpool._core.dtypes import widen
 from jaxpool._core.floats import Unbounded, power_of_two, toward_one
-from jaxpool._lowering.rewrites import shards
 from jaxpool._primitives import plain
 
 # The identity, whose transpose turns infinities and NaNs into zeros.
@@ -54,7 +54,7 @@ def of_forward(
     pooling = params["pooling"]
     pool = functools.partial(plain.pool, pooling=pooling, implementation=params["implementation"])
     # A NaN that is in no mean must not reach its weight's gradient.
-    splits = shards.splits_of(jax.typeof(w), pooling.positions)
+    splits = mesh_types.splits_of(jax.typeof(w), pooling.positions)
     uses = plain.backward_p.bind(has_mean.astype(w.dtype), **params | {"splits": splits})
     is_placeholder = (w == 0) & ~(abs(widen(x)) < 2.0 ** (jnp.finfo(w.dtype).maxexp * 3 // 4))
     cells = jnp.where((uses > 0) & ~is_placeholder, widen(x), 0)

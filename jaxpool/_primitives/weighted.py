@@ -16,10 +16,10 @@ import jax.numpy as jnp
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir, xla
 
+from jaxpool._core import mesh_types
 from jaxpool._core.dtypes import widen
 from jaxpool._core.geometry import Pooling
-from jaxpool._lowering import weighted_rule
-from jaxpool._lowering.rewrites import shards
+from jaxpool._lowering import platforms, weighted_rule
 from jaxpool._primitives import plain, weight_gradients
 
 forward_p = Primitive("weighted_avg_pool")
@@ -52,7 +52,7 @@ def _transpose(
 ) -> list[Any]:
     g, dx, dfill = ad.instantiate_zeros(cotangent), None, None
     if ad.is_undefined_primal(x):
-        params["splits"] = shards.splits_of(x.aval, params["pooling"].positions)
+        params["splits"] = mesh_types.splits_of(x.aval, params["pooling"].positions)
         other = forward_p if primitive is backward_p else backward_p
         dx = other.bind(g, w, totals, jnp.zeros((), w.dtype), **params)
     if ad.is_undefined_primal(fill) and primitive is forward_p:
@@ -92,6 +92,12 @@ for _primitive in forward_p, backward_p:
     ad.primitive_jvps[_primitive] = functools.partial(_jvp, _primitive)
     ad.primitive_transposes[_primitive] = functools.partial(_transpose, _primitive)
     batching.fancy_primitive_batchers[_primitive] = functools.partial(_batch, _primitive)
-    for _platform in None, "cpu":
-        _rule = functools.partial(weighted_rule.lower, _primitive is backward_p, _platform)
-        mlir.register_lowering(_primitive, _rule, platform=_platform)
+    for _platform in platforms.PLATFORMS:
+        _rule = functools.partial(
+            weighted_rule.lower,
+            plain.pool,
+            plain.backward_p.bind,
+            _primitive is backward_p,
+            _platform,
+        )
+        mlir.register_lowering(_primitive, _rule, platform=_platform.name)

@@ -161,15 +161,15 @@ def test_each_direction_gets_the_faster_implementation(case, dtype, calls):
 
 
 def test_kernels_load_or_the_error_names_the_remedy():
-    error = handlers.PLATFORMS["cuda"].loading_error()
+    error = handlers.MODULES["cuda"].loading_error()
     assert error == "" if HAS_GPU else "Install an NVIDIA driver that supports it" in error
 
 
 def test_a_card_with_no_code_gets_its_own_remedy():
     no_kernel_image = 209
-    assert "CMAKE_CUDA_ARCHITECTURES" in handlers.PLATFORMS["cuda"].message_of(no_kernel_image)
+    assert "CMAKE_CUDA_ARCHITECTURES" in handlers.MODULES["cuda"].message_of(no_kernel_image)
 
 
 def test_the_handlers_have_a_stage_that_loads_the_kernels():
-    module = handlers.PLATFORMS["cuda"]
+    module = handlers.MODULES["cuda"]
     assert module.forward.keys() == module.backward.keys() == {"initialize", "execute"}

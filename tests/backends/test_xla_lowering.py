@@ -11,6 +11,7 @@ from geometries import adaptive, area, check_case, fixed, random_array, value_an
 from oracle import assert_pooled
 
 import jaxpool
+from jaxpool._lowering.cuda import moving_averages
 from jaxpool._lowering.xla import passes
 
 CASES = {
@@ -90,6 +91,6 @@ def test_small_global_pool_is_no_long_chain(shape):
 def test_values_of_the_slices_that_gpus_get(case, dtype):
     x = random_array(case.shape, dtype)
     x.flat[3] = np.nan
-    assert passes.can_slide(case.pooling, x)
+    assert moving_averages.can_slide(case.pooling, x)
     y = passes.forward(jnp.asarray(x), case.pooling, exact=False, form="slices")
     assert_pooled(y, case.oracle.forward, x)

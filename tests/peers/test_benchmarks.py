@@ -16,6 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from benchmarks.gpu import measure
 from benchmarks.harness import bounded, timing, workloads
 from benchmarks.harness.workloads import Row
 from benchmarks.peers import floor, onednn

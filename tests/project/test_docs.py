@@ -4,11 +4,12 @@ import doctest
 import inspect
 import re
 
+import jax.numpy as jnp
 import pytest
 from pages import PAGES, run_examples
 
 import jaxpool
-from jaxpool._api import average
+from jaxpool._api import average, resize, weighted
 
 WITH_EXAMPLES = [name for name, page in PAGES.items() if "```python" in page.read_text()]
 
@@ -29,9 +30,11 @@ def test_links(name):
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
 
 
-@pytest.mark.parametrize("module", [average, jaxpool.torch, jaxpool.onnx], ids=lambda m: m.__name__)
+@pytest.mark.parametrize(
+    "module", [average, resize, weighted, jaxpool.torch, jaxpool.onnx], ids=lambda m: m.__name__
+)
 def test_docstring_examples(module):
-    results = doctest.testmod(module)
+    results = doctest.testmod(module, extraglobs={"jnp": jnp})
     assert results.attempted and not results.failed
 
 

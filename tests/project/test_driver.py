@@ -64,13 +64,13 @@ def test_obstacle(install, driver, reason):
 )
 def test_show_config_says_why(install, monkeypatch, capsys, driver, words):
     module = types.SimpleNamespace(TOOLKIT=BUILD[0], ARCHITECTURES=" ".join(BUILD[1]))
-    monkeypatch.setitem(handlers.PLATFORMS, "cuda", module)
+    monkeypatch.setitem(handlers.MODULES, "cuda", module)
     install(driver)
     jaxpool.show_config()
     assert words in capsys.readouterr().out
 
 
-@pytest.mark.skipif("cuda" not in handlers.PLATFORMS, reason="CUDA is not built")
+@pytest.mark.skipif("cuda" not in handlers.MODULES, reason="CUDA is not built")
 @pytest.mark.parametrize("driver, reason", [("11080 90", "CUDA 11.8"), ("13000 35", "sm_35")])
 def test_the_default_uses_xla_where_the_kernels_cannot_run(install, driver, reason):
     def lowered(implementation):

@@ -6,11 +6,9 @@ A custom call has its operand written out. That costs more than a light window's
 import math
 from typing import Any
 
-from jaxpool._api.arguments import Implementation
 from jaxpool._core.dtypes import BYTE_DTYPES
-from jaxpool._core.geometry import Pooling, is_static
+from jaxpool._core.geometry import Implementation, Pooling, is_static
 from jaxpool._lowering.cpu.producers import producers_of
-from jaxpool._lowering.rewrites import borders
 from jaxpool._lowering.xla import fixed_sums
 
 _MOST_WINDOW_TAPS = 128  # that one chain of additions sums accurately
@@ -25,7 +23,7 @@ def fused_form(ctx: Any, x: Any, pooling: Pooling) -> Implementation:
     if (
         operand.dtype in BYTE_DTYPES
         or not all(axis.is_static for axis in pooling.axes)
-        or borders.bordered_axes(pooling)
+        or pooling.bordered_axes()
         or pooling.area_axes()
         or not (pooling.is_global or len(axes) == len(pooling.axes))
     ):

@@ -11,17 +11,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxpool._core.dtypes import sum_dtype, widen
-from jaxpool._core.geometry import AdaptiveAxis, FixedAxis, Pooling, ceil_div
+from jaxpool._core.dtypes import widen
+from jaxpool._core.geometry import AdaptiveAxis, FixedAxis, Pooling, ceil_div, is_static
 from jaxpool._lowering import custom_call
-from jaxpool._lowering.rewrites.borders import Pool
+from jaxpool._lowering.request import ArrayFunction, Pool, Request
 from jaxpool._lowering.xla import division
-from jaxpool._lowering.xla.fixed_sums import is_disjoint
-from jaxpool._lowering.xla.passes import MOST_JOINT_TAPS
 from jaxpool._native import handlers
 
 _MOST_CELLS = 256  # of a global pool that one thread sums
-_MOST_LIGHT_OVERLAP = 4  # windows on a cell; with 9, XLA takes 1.8 times a copy on an H100
 _PART = 63  # odd, so that neighbouring parts start in different banks of shared memory
 
 Shape = Sequence[int]
@@ -31,7 +28,7 @@ Stage = tuple[Shape, Pooling]  # the shape that its cells are given
 def describe(pooling: Pooling, cells: Shape, dtype: np.dtype, *, backward: bool) -> dict[str, Any]:
     shapes = [cells, pooling.result_shape(cells, backward=False)][:: -1 if backward else 1]
     attributes = custom_call.attributes(pooling)
-    return handlers.PLATFORMS["cuda"].describe(dtype.name, backward, *shapes, attributes)
+    return handlers.MODULES["cuda"].describe(dtype.name, backward, *shapes, attributes)
 
 
 def _shared_divisor(pooling: Pooling) -> float | None:
@@ -72,40 +69,7 @@ def stages(pooling: Pooling, cells: Shape, dtype: np.dtype, *, backward: bool) -
     return _by_axis(pooling, cells)
 
 
-def _is_light(pooling: Pooling, *, backward: bool) -> bool:
-    """Whether XLA's one kernel moves float32 at the speed of a copy."""
-    axes = pooling.fixed_axes().values()
-    taps = math.prod(axis.window for axis in axes)
-    if len(axes) < len(pooling.axes) or taps > MOST_JOINT_TAPS:
-        return False
-    if backward:  # each cell visits every tap, unless it is a broadcast
-        is_line = any(axis.window == taps for axis in axes)
-        return all(map(is_disjoint, axes)) or (is_line and taps <= _MOST_LIGHT_OVERLAP)
-    return taps / math.prod(min(axis.stride, axis.window) for axis in axes) <= _MOST_LIGHT_OVERLAP
-
-
-def beats_xla(pooling: Pooling, cells: Shape, dtype: np.dtype, *, backward: bool) -> bool:
-    found = stages(pooling, cells, dtype, backward=backward)
-    if not found:
-        plan = describe(pooling, cells, dtype, backward=backward)
-        # In half precision, XLA keeps up only going forward with windows that do not overlap.
-        overlaps = not all(map(is_disjoint, pooling.fixed_axes().values()))
-        if plan["kernel"] == "strips" and dtype.itemsize == 2 and (backward or overlaps):
-            return True
-        return plan["is_efficient"] and not _is_light(pooling, backward=backward)
-    # Stages take half precision as a wider copy, where XLA would convert it as it reads.
-    return (
-        dtype == sum_dtype(dtype)
-        and not _is_light(pooling, backward=backward)
-        and all(
-            stages(stage, shape, dtype, backward=backward)
-            or describe(stage, shape, dtype, backward=backward)["is_efficient"]
-            for shape, stage in found
-        )
-    )
-
-
-def pool_in_stages(
+def _pool_in_stages(
     pool: Pool, x: jax.Array, pooling: Pooling, found: list[Stage], *, exact: bool
 ) -> jax.Array:
     divisor, y = _shared_divisor(pooling), widen(x)
@@ -120,3 +84,22 @@ def pool_in_stages(
         with jax.enable_x64():
             return division.divide(y.astype("float64"), pooling, exact=True).astype(x.dtype)
     return (y if divisor else division.divide(y, pooling, exact=False)).astype(x.dtype)
+
+
+def planned_cells(request: Request) -> Shape | None:
+    """The shape to ask the planner about, if it can be asked. A symbolic batch hardly matters."""
+    if not all(axis.is_static for axis in request.pooling.axes):
+        return None
+    cells = request.pooling.result_shape(request.operand.shape, backward=True)
+    return [max(size, 1) if is_static(size) else 1 for size in cells]
+
+
+def in_stages(request: Request) -> ArrayFunction | None:
+    if request.platform.name != "cuda" or (cells := planned_cells(request)) is None:
+        return None
+    found = stages(request.pooling, cells, request.operand.dtype, backward=request.backward)
+    if not found:
+        return None
+    return request.directed(
+        lambda x: _pool_in_stages(request.pool, x, request.pooling, found, exact=request.divides)
+    )

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -18,15 +17,11 @@ from jaxpool._core.geometry import (
     ceil_div,
     is_static,
     max_size,
+    mirrored,
 )
-from jaxpool._core.slicing import along, cut, repeat, replaced, unfold
+from jaxpool._core.slicing import along, cut, join_axes, repeat, replaced
+from jaxpool._lowering.request import ArrayFunction, Pool, Request
 from jaxpool._lowering.xla import division
-
-Pool = Callable[[jax.Array, Pooling], jax.Array]
-
-
-def bordered_axes(pooling: Pooling) -> dict[int, FixedAxis]:
-    return {p: axis for p, axis in pooling.fixed_axes().items() if axis.pad_mode != "constant"}
 
 
 def fits_custom_call(pooling: Pooling) -> bool:
@@ -34,7 +29,7 @@ def fits_custom_call(pooling: Pooling) -> bool:
     return all(
         is_static(axis.pad_low, axis.pad_high, axis.window, axis.stride)
         and at_most(max(axis.pad_low, axis.pad_high) + 1, axis.size)
-        for axis in bordered_axes(pooling).values()
+        for axis in pooling.bordered_axes().values()
     )
 
 
@@ -52,16 +47,16 @@ def _border(x: jax.Array, position: int, width: Size, mode: PadMode, *, low: boo
         )
     period = x
     if mode != "wrap":
-        mirrored = cut(x, position, skipped, max_size(size - 2 * skipped, 0))
-        period = jnp.concatenate([x, jnp.flip(mirrored, position)], position)
+        inner = cut(x, position, skipped, max_size(size - 2 * skipped, 0))
+        period = jnp.concatenate([x, jnp.flip(inner, position)], position)
     length = period.shape[position]
     copies = ceil_div(width, length) + 1
     shape = replaced(period.shape, position, copies, length)
-    periods = unfold(jnp.broadcast_to(jnp.expand_dims(period, position), shape), position)
+    periods = join_axes(jnp.broadcast_to(jnp.expand_dims(period, position), shape), position)
     return cut(periods, position, copies * length - width if low else size, width)
 
 
-def _written_out(x: jax.Array, position: int, axis: FixedAxis) -> tuple[jax.Array, FixedAxis]:
+def _with_border(x: jax.Array, position: int, axis: FixedAxis) -> tuple[jax.Array, FixedAxis]:
     low, high = (max_size(pad, 0) for pad in (axis.pad_low, axis.pad_high))
     before = _border(x, position, low, axis.pad_mode, low=True)
     after = _border(x, position, high, axis.pad_mode, low=False)
@@ -119,34 +114,49 @@ def _periodic_sums(pool: Pool, x: jax.Array, position: int, axis: FixedAxis) -> 
         cycles, rest = divmod(axis.window, cycle)
         return first(cycle) * cycles + first(rest) if rest else first(cycle) * cycles
     if axis.windows * cycle >= axis.pad_low + axis.size + axis.pad_high:
-        x, axis = _written_out(x, position, axis)
+        x, axis = _with_border(x, position, axis)
         return pool(x, Pooling((position,), (axis,), divisor=1.0))
     j = np.arange(cycle)
     phase = (
         np.arange(axis.windows)[:, None] * axis.stride - axis.pad_low + j * axis.dilation
     ) % period
-    cells = np.where(phase < axis.size, phase, period - phase - (axis.pad_mode == "symmetric"))
+    cells = np.where(phase < axis.size, phase, mirrored(phase - period, 0, axis.pad_mode))
     counts = ceil_div(_taps_before(axis, axis.size + axis.pad_high)[:, None] - j, cycle)
     taps = jnp.take(x, cells, position, mode="clip")
     return _times(taps, along(counts, position, x.ndim)).sum(position + 1)
 
 
-def pool_padded(pool: Pool, x: jax.Array, pooling: Pooling, *, exact: bool) -> jax.Array:
+def _pool_padded(pool: Pool, x: jax.Array, pooling: Pooling, *, exact: bool) -> jax.Array:
     """Writes out the borders, which XLA can fuse into its own pooling.
 
     Wide ones would multiply each other's size, so their axes are summed first, one at a time.
     """
     wide = {
         position: axis
-        for position, axis in bordered_axes(pooling).items()
+        for position, axis in pooling.bordered_axes().items()
         if axis.is_static and max(axis.pad_low, axis.pad_high) >= axis.size
     }
     y, rest = widen(x) if wide else x, pooling
     for position, axis in sorted(wide.items(), key=lambda item: item[1].windows / item[1].size):
         y = (_edge_sums if axis.pad_mode == "edge" else _periodic_sums)(pool, y, position, axis)
         rest = rest.with_axis(position, FixedAxis.tiled(axis.windows, 1)).undivided()
-    for position, axis in bordered_axes(rest).items():
-        y, padded = _written_out(y, position, axis)
+    for position, axis in rest.bordered_axes().items():
+        y, padded = _with_border(y, position, axis)
         rest = rest.with_axis(position, padded)
     y = pool(y, rest)
     return division.divide(y, pooling, exact=exact) if wide else y
+
+
+def written_out(request: Request) -> ArrayFunction | None:
+    pooling = request.pooling
+    in_kernels = request.uses_kernels and request.platform.takes_borders
+    if not pooling.bordered_axes() or (in_kernels and fits_custom_call(pooling)):
+        return None
+
+    def forward(x: jax.Array) -> jax.Array:
+        # The gradient adds the borders to their cells, which must not be in low precision.
+        x = widen(x) if request.backward else x
+        y = _pool_padded(request.pool, x, pooling, exact=request.xla_divides)
+        return y.astype(request.result.dtype)
+
+    return request.directed(forward)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxpool._core.geometry import FixedAxis, ceil_div
+from jaxpool._core.geometry import FixedAxis, ceil_div, mirrored
 from jaxpool._core.slicing import along, cut, indices
 
 
@@ -108,7 +108,7 @@ class Slabs:
     def _mirror(self, near: jax.Array, position: int, width: int, edge: jax.Array) -> jax.Array:
         """The first `width` cells of `near`, with a border in those before `edge`."""
         i, mode = indices(width), self.axis.pad_mode
-        cells = edge[None] if mode == "edge" else 2 * edge - i - int(mode == "symmetric")
+        cells = edge[None] if mode == "edge" else mirrored(i, edge, mode)
         border = jnp.take(near, cells, position, mode="clip")
         return jnp.where(
             along(i < edge, position, near.ndim), border, cut(near, position, 0, width)

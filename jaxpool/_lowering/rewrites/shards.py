@@ -3,80 +3,25 @@
 Each device pools its own shard in a shard_map, so XLA's partitioner sees no pooling at all.
 """
 
-import math
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.sharding import NamedSharding
 
-from jaxpool._core.dtypes import BYTE_DTYPES, widen
+from jaxpool._core.dtypes import widen
 from jaxpool._core.floats import exact_quotient
 from jaxpool._core.geometry import AdaptiveAxis, Axis, FixedAxis, Pooling, Size
-from jaxpool._lowering.rewrites import rounded
-from jaxpool._lowering.rewrites.borders import Pool
+from jaxpool._core.mesh_types import devices_of, is_sharded, names_of, splits_of, with_splits
+from jaxpool._lowering.request import ArrayFunction, Pool, Request, transposed
+from jaxpool._lowering.rewrites import eight_bit
 from jaxpool._lowering.rewrites.halos import Slabs
 from jaxpool._lowering.xla import division
 
-Split = str | tuple[str, ...] | None  # the mesh axes that one array axis is sharded over
 
-
-def _names(split: Split) -> tuple[str, ...]:
-    return (split,) if isinstance(split, str) else split or ()
-
-
-def _devices(sharding: NamedSharding, split: Split) -> int:
-    return math.prod(sharding.mesh.shape[name] for name in _names(split))
-
-
-def may_span_devices(ctx: Any) -> bool:
-    """Whether the operation being lowered is left to the partitioner, with several devices."""
-    is_alone = getattr(ctx.module_context.axis_context, "num_devices", 0) == 1
-    return not (is_alone or ctx.avals_in[0].sharding.mesh.are_all_axes_manual)
-
-
-def is_never_partitioned(ctx: Any) -> bool:
-    """Of the operation being lowered. An exported program may be called on any devices."""
-    return not (ctx.module_context.lowering_parameters.for_export or may_span_devices(ctx))
-
-
-def splits_of(aval: Any, positions: Sequence[int]) -> tuple[Split, ...]:
-    return tuple(aval.sharding.spec.partitions[p] for p in positions)
-
-
-def even_splits(aval: Any, positions: Sequence[int], shape: Sequence[Size]) -> tuple[Split, ...]:
-    """Those of `aval` for an array of `shape`. Axes that no longer split evenly are replicated."""
-    return tuple(
-        split if shape[p] % _devices(aval.sharding, split) == 0 else None
-        for p, split in zip(positions, splits_of(aval, positions), strict=True)
-    )
-
-
-def with_splits(aval: Any, positions: Sequence[int], splits: Sequence[Split]) -> NamedSharding:
-    spec, new = aval.sharding.spec, dict(zip(positions, splits, strict=True))
-    partitions = [new.get(p, split) for p, split in enumerate(spec.partitions)]
-    return aval.sharding.update(spec=spec.update(partitions=partitions))
-
-
-def is_sharded(aval: Any) -> bool:
-    spec = aval.sharding.spec
-    return any(spec.partitions) or bool(spec.reduced or spec.unreduced)
-
-
-def sharded_like(x: jax.Array, other: jax.Array) -> jax.Array:
-    """`x`, sharded as `other` is along the axes where it is as long."""
-    own, aval = jax.typeof(x), jax.typeof(other)
-    pairs = zip(x.shape, other.shape, aval.sharding.spec.partitions, strict=False)
-    splits = tuple(split if n == m else None for n, m, split in pairs)
-    if splits == splits_of(own, range(x.ndim)):
-        return x
-    with jax.sharding.use_abstract_mesh(aval.sharding.mesh):
-        return jax.sharding.reshard(x, jax.P(*splits))
-
-
-def splits_symbolic_axis(pooling: Pooling, *avals: Any) -> bool:
+def _splits_symbolic_axis(pooling: Pooling, *avals: Any) -> bool:
     """Whether a pooled axis is both sharded and symbolic, in any of `avals`."""
     return any(
         split and not axis.is_static
@@ -85,7 +30,9 @@ def splits_symbolic_axis(pooling: Pooling, *avals: Any) -> bool:
     )
 
 
-def partitioned_by_xla(f: Callable[[jax.Array], jax.Array], x: jax.Array, result: Any) -> jax.Array:
+def _partitioned_by_xla(
+    f: Callable[[jax.Array], jax.Array], x: jax.Array, result: Any
+) -> jax.Array:
     """`f(x)` as on an auto mesh. Slabs and their halos cannot have symbolic sizes."""
     mesh = result.sharding.mesh
     with jax.sharding.use_abstract_mesh(mesh):
@@ -112,26 +59,26 @@ class ShardedPooling:
         )
         for i, (position, axis) in enumerate(pooling.items()):
             split, alike = cell_splits[i], cell_splits[i] == window_splits[i]
-            devices = _devices(cells.sharding, split)
+            devices = devices_of(cells.sharding, split)
             local: Axis = axis
             if devices == 1 and alike:
                 continue
             if axis.is_global:
                 local = AdaptiveAxis(axis.size // devices, 1, position in pooling.area_axes())
-                self._summed += _names(split)
+                self._summed += names_of(split)
             elif not (alike and _has_slabs(axis, devices)):
                 cell_splits[i] = window_splits[i] = None  # gathered
             elif isinstance(axis, FixedAxis):
                 self._slabs[position] = Slabs(axis, devices)
-                self._names[position], local = _names(split), self._slabs[position].local_axis
+                self._names[position], local = names_of(split), self._slabs[position].local_axis
             else:
                 local = AdaptiveAxis(axis.size // devices, axis.windows // devices, axis.by_area)
-                self._names[position] = _names(split)
+                self._names[position] = names_of(split)
             self._local = self._local.with_axis(position, local)
         self._cells = with_splits(cells, pooling.positions, cell_splits)
         self._windows = with_splits(windows, pooling.positions, window_splits)
 
-    def on_each_shard(
+    def mapped(
         self, f: Callable[[jax.Array], jax.Array], x: jax.Array, result: Any, *, backward: bool
     ) -> jax.Array:
         before, after = (self._windows, self._cells) if backward else (self._cells, self._windows)
@@ -180,13 +127,27 @@ class ShardedPooling:
             return pool(extended(widen(x) if adds_halos else x), self._local).astype(dtype)
         if pooling.area_axes():  # sums by area could overflow, so this is a mean of means
             means = pool(extended(widen(x)), self._local)
-            devices = _devices(self._cells, self._summed)
+            devices = devices_of(self._cells, self._summed)
             if backward:
                 return (means / devices).astype(dtype)
             total = lax.psum(means, self._summed)
             return exact_quotient(total, jnp.asarray(devices, total.dtype)).astype(dtype)
         shards = {position: lax.axis_index(names) for position, names in self._names.items()}
         if pooling.rounding:
-            return rounded.rounded_means(summed, x, pooling, pooling.rounding, shards)
-        sums = summed(x if x.dtype in BYTE_DTYPES else widen(x))
-        return division.divide(sums, pooling, exact=exact, shards=shards).astype(dtype)
+            return eight_bit.rounded_means(summed, x, pooling, pooling.rounding, shards)
+        return division.means_from_sums(summed, x, pooling, exact=exact, shards=shards)
+
+
+def on_each_shard(request: Request) -> ArrayFunction | None:
+    pooling, operand, result = request.pooling, request.operand, request.result
+    if not (is_sharded(operand) or is_sharded(result)):
+        return None
+    pool = functools.partial(eight_bit.pool_any_integers, request)
+    if _splits_symbolic_axis(pooling, operand, result):
+        whole = request.directed(functools.partial(pool, simpler=pooling))
+        return functools.partial(_partitioned_by_xla, whole, result=result)
+    backward = request.backward
+    sharded = ShardedPooling(pooling, *((result, operand) if backward else (operand, result)))
+    f = functools.partial(sharded.pool_shard, pool, backward=backward, exact=request.xla_divides)
+    local = (lambda g: transposed(f, sharded.cells_of_shard(g), g)) if backward else f
+    return functools.partial(sharded.mapped, local, result=result, backward=backward)

@@ -1,11 +1,12 @@
 """Fits windows that depend on a symbolic size to the custom call, whose attributes are numbers."""
 
+import functools
+
 import jax
 
-from jaxpool._core.dtypes import result_dtype, widen
 from jaxpool._core.geometry import AdaptiveAxis, FixedAxis, Pooling, is_static
 from jaxpool._core.slicing import cut
-from jaxpool._lowering.rewrites.borders import Pool
+from jaxpool._lowering.request import ArrayFunction, Request
 from jaxpool._lowering.xla import division
 
 
@@ -29,19 +30,25 @@ def fits_custom_call(pooling: Pooling) -> bool:
     )
 
 
-def pool_written_out(pool: Pool, x: jax.Array, pooling: Pooling, *, exact: bool) -> jax.Array:
+def with_static_attributes(request: Request) -> ArrayFunction | None:
     """Writes out symbolic padding, and pools symbolic tiles as adaptive windows."""
-    axes, inner = symbolic_axes(pooling), pooling
-    divides_later = pooling.divisor is None and any(
-        division.shared_count(axis, pooling.count_include_pad) is None for axis in axes.values()
-    )
-    y = widen(x) if divides_later else x
-    for position, axis in axes.items():
-        tiles = AdaptiveAxis(axis.windows * axis.window, axis.windows)
-        written = axis.without_padding() if is_static(axis.window, axis.stride) else tiles
-        y = cut(cut(y, position, 0, axis.data_end), position, -axis.pad_low, written.size)
-        inner = inner.with_axis(position, written)
-    if not divides_later:
-        return pool(y, inner)
-    means = division.divide(pool(y, inner.undivided()), pooling, exact=exact)
-    return means.astype(result_dtype(x.dtype))
+    pooling, axes = request.pooling, symbolic_axes(request.pooling)
+    if not axes:
+        return None
+
+    def pool(x: jax.Array, simpler: Pooling) -> jax.Array:
+        for position, axis in axes.items():
+            tiles = AdaptiveAxis(axis.windows * axis.window, axis.windows)
+            written = axis.without_padding() if is_static(axis.window, axis.stride) else tiles
+            x = cut(cut(x, position, 0, axis.data_end), position, -axis.pad_low, written.size)
+            simpler = simpler.with_axis(position, written)
+        return request.pool(x, simpler)
+
+    def forward(x: jax.Array) -> jax.Array:
+        counts = [division.shared_count(axis, pooling.count_include_pad) for axis in axes.values()]
+        if pooling.divisor or all(count is not None for count in counts):
+            return pool(x, pooling)
+        sums = functools.partial(pool, simpler=pooling.undivided())
+        return division.means_from_sums(sums, x, pooling, exact=request.xla_divides)
+
+    return request.directed(forward)

@@ -10,7 +10,15 @@ from jax import lax
 
 from jaxpool._core.floats import Unbounded, exact_quotient, power_of_two
 from jaxpool._core.geometry import AdaptiveAxis, Size, ceil_div, is_static, min_size
-from jaxpool._core.slicing import Indices, along, check_indexable, fits_table, fold, indices, unfold
+from jaxpool._core.slicing import (
+    Indices,
+    along,
+    check_indexable,
+    fits_table,
+    indices,
+    join_axes,
+    split_axis,
+)
 
 _MOST_UNROLLED_TAPS = 5  # XLA fuses a gather for each tap with its neighbours, but not a reduction
 
@@ -76,7 +84,7 @@ def _reduced(
 ) -> jax.Array:
     """Each window's sum of term(cell, the window's first cell, the cell's overlap)."""
     groups, group = _split(axis)
-    grouped = fold(x, position, 0, groups, group.size)
+    grouped = split_axis(x, position, 0, groups, group.size)
     if group.windows == 1:
         terms = term(grouped, lax.slice_in_dim(grouped, 0, 1, axis=position + 1), 1)
         return terms.sum(position + 1)
@@ -100,7 +108,7 @@ def _reduced(
         total = functools.reduce(lax.add, (take(windows, tap) for tap in range(longest)))
     else:
         total = take(windows[:, None], indices(longest)[None, :]).sum(position + 2)
-    return unfold(total, position)
+    return join_axes(total, position)
 
 
 def _transposed(axis: AdaptiveAxis) -> AdaptiveAxis:
@@ -130,9 +138,11 @@ def area_means(x: jax.Array, position: int, axis: AdaptiveAxis) -> jax.Array:
     unlike = _reduced(x, position, axis, lambda cells, first, _: (cells != first).astype(x.dtype))
     groups, group = _split(axis)
     starts = _bounds(_window_indices(group), group)[0]
-    firsts = jnp.take(fold(x, position, 0, groups, group.size), starts, position + 1, mode="clip")
+    firsts = jnp.take(
+        split_axis(x, position, 0, groups, group.size), starts, position + 1, mode="clip"
+    )
     means = _by_overlaps(x, position, axis, axis.lengths[0])
-    return jnp.where(unlike == 0, unfold(firsts, position), means)
+    return jnp.where(unlike == 0, join_axes(firsts, position), means)
 
 
 def area_spread(g: jax.Array, position: int, axis: AdaptiveAxis) -> jax.Array:

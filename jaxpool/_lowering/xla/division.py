@@ -5,13 +5,14 @@ slowly.
 """
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxpool._core.dtypes import BYTE_DTYPES, result_dtype, widen
 from jaxpool._core.floats import exact_quotient
 from jaxpool._core.geometry import AdaptiveAxis, Axis, FixedAxis, Pooling, Size, ceil_div
 from jaxpool._core.slicing import Indices, along, fits_table, indices
@@ -90,3 +91,19 @@ def divide(sums: jax.Array, pooling: Pooling, *, exact: bool, shards: Shards = N
     if exact and (others or (np.frexp(table)[0] != 0.5).any()):
         return exact_quotient(sums, functools.reduce(jnp.multiply, factors))
     return functools.reduce(lambda y, factor: y * (1 / factor), factors, sums)
+
+
+def means_from_sums(
+    sums: Callable[[jax.Array], jax.Array],
+    x: jax.Array,
+    pooling: Pooling,
+    *,
+    exact: bool,
+    shards: Shards = None,
+) -> jax.Array:
+    """Takes `sums` of `x` in full precision, divides them, and rounds once to the result's dtype.
+
+    8-bit numbers go to `sums` as they are, since their poolings give float32 anyway.
+    """
+    summed = sums(x if x.dtype in BYTE_DTYPES else widen(x))
+    return divide(summed, pooling, exact=exact, shards=shards).astype(result_dtype(x.dtype))

@@ -15,7 +15,16 @@ import numpy as np
 from jax import lax
 
 from jaxpool._core.geometry import FixedAxis, Size, ceil_div, is_static, max_size
-from jaxpool._core.slicing import along, cut, every, fold, indices, repeat, replaced, unfold
+from jaxpool._core.slicing import (
+    along,
+    cut,
+    every,
+    indices,
+    join_axes,
+    repeat,
+    replaced,
+    split_axis,
+)
 
 _BLOCK = 16  # the most taps that `sums` leaves to one reduce_window
 
@@ -121,7 +130,7 @@ def short_spread(g: jax.Array, axes: Axes) -> jax.Array:
 def disjoint_sums(x: jax.Array, axes: Axes) -> jax.Array:
     """All of `axes` in one reduction, which XLA does as a tree."""
     for p, axis in sorted(axes.items(), reverse=True):
-        x = fold(_cropped(x, p, axis), p, -axis.pad_low, axis.windows, axis.stride)
+        x = split_axis(_cropped(x, p, axis), p, -axis.pad_low, axis.windows, axis.stride)
         x = cut(x, p + 1, 0, axis.window)
     return x.sum([p + i for i, p in enumerate(sorted(axes), 1)])
 
@@ -206,5 +215,5 @@ def spread(g: jax.Array, position: int, axis: FixedAxis) -> jax.Array:
         earlier = jnp.expand_dims(cut(g, position, -blocks, strides), position + 1)
         cells += jnp.where(along(indices(stride) < rest, position + 1, cells.ndim), earlier, 0)
     return _uncropped(
-        cut(unfold(cells, position), position, axis.pad_low, axis.size), position, axis
+        cut(join_axes(cells, position), position, axis.pad_low, axis.size), position, axis
     )

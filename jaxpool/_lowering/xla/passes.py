@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxpool._api.arguments import Implementation
-from jaxpool._core.dtypes import result_dtype, widen
-from jaxpool._core.geometry import Axis, FixedAxis, Pooling, is_static
+from jaxpool._core.dtypes import widen
+from jaxpool._core.geometry import Axis, FixedAxis, Implementation, Pooling, is_static
+from jaxpool._lowering.request import ArrayFunction, Request
 from jaxpool._lowering.xla import adaptive_sums, division, fixed_sums
 
 # Windows up to this size can be one GPU kernel with no temporary. Beyond it, a pass for each axis
@@ -18,8 +18,6 @@ from jaxpool._lowering.xla import adaptive_sums, division, fixed_sums
 MOST_JOINT_TAPS = 27
 _MOST_NESTED_WINDOW = 3  # up to which a pass for each of two axes is still one fast kernel
 _LEAST_STORED = 2**22  # sums, whose traffic dwarfs the launch of a second GPU kernel
-_MOST_UNROLLED_TAPS = 8  # of a reduce_window whose GPU threads share loads between results
-THREAD_RESULTS = 4  # neighbours that such a thread makes, if they divide a row
 
 
 class _Step(NamedTuple):
@@ -110,31 +108,17 @@ def sums(x: jax.Array, pooling: Pooling, *, is_half: bool = False) -> jax.Array:
     return x
 
 
-def can_slide(pooling: Pooling, cells: Any) -> bool:
-    """Whether this is a moving average along rows, whose shifted slices would share their loads."""
-    if len(pooling.axes) != 1 or cells.dtype.itemsize > 4:
-        return False
-    ((position, axis),) = pooling.items()
-    return (
-        isinstance(axis, FixedAxis)
-        and axis.is_static
-        and axis == FixedAxis(axis.size, axis.windows, axis.window)
-        and all(size == 1 for size in cells.shape[position + 1 :])
-        and _MOST_UNROLLED_TAPS < axis.window <= MOST_JOINT_TAPS
-        and axis.windows % THREAD_RESULTS == 0
-    )
-
-
 def forward(x: jax.Array, pooling: Pooling, *, exact: bool, form: Implementation) -> jax.Array:
     axes = pooling.fixed_axes()
-    if form == "xla" or len(axes) < len(pooling.axes):
-        summed = sums(widen(x), pooling, is_half=x.dtype.itemsize == 2)
-    elif form == "slices":
-        summed = fixed_sums.sliced_sums(widen(x), axes)
-    else:
-        summed = fixed_sums.short_sums(widen(x), axes)
-    means = division.divide(summed, _left_to_divide(pooling), exact=exact)
-    return means.astype(result_dtype(x.dtype))
+
+    def summed(y: jax.Array) -> jax.Array:
+        if form == "xla" or len(axes) < len(pooling.axes):
+            return sums(widen(y), pooling, is_half=x.dtype.itemsize == 2)
+        return (fixed_sums.sliced_sums if form == "slices" else fixed_sums.short_sums)(
+            widen(y), axes
+        )
+
+    return division.means_from_sums(summed, x, _left_to_divide(pooling), exact=exact)
 
 
 def backward(g: jax.Array, pooling: Pooling) -> jax.Array:
@@ -145,3 +129,12 @@ def backward(g: jax.Array, pooling: Pooling) -> jax.Array:
     for step in reversed(_steps(pooling, backward=True, is_half=g.dtype.itemsize == 2)):
         y = step.spread(y)
     return y.astype(g.dtype)
+
+
+def in_plain_xla(request: Request) -> ArrayFunction | None:
+    if request.uses_kernels:
+        return None
+    if request.backward:
+        return functools.partial(backward, pooling=request.pooling)
+    options: dict[str, Any] = {"exact": request.xla_divides, "form": request.implementation}
+    return functools.partial(forward, pooling=request.pooling, **options)

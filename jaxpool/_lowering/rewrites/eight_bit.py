@@ -1,13 +1,17 @@
-"""Rounded means of 8-bit numbers, from sums. They are exact at any window size, in 32 bits."""
+"""8-bit numbers, where the kernels cannot take them. Rounding is exact at any window size."""
 
+import functools
 import math
 from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 
+from jaxpool._core.dtypes import BYTE_DTYPES, widen
 from jaxpool._core.geometry import Pooling, Rounding, Size, is_static
-from jaxpool._lowering.xla import division
+from jaxpool._lowering.request import ArrayFunction, Request
+from jaxpool._lowering.rewrites.symbolic import symbolic_axes
+from jaxpool._lowering.xla import division, passes
 
 _MOST_NATIVE_TAPS = 8192  # as in ffi/problem.cc
 _MOST_EXACT_TAPS = 2**24 // 255  # whose sums float32 holds
@@ -18,7 +22,7 @@ def _taps(pooling: Pooling) -> Size:
     return math.prod(axis.window for axis in pooling.fixed_axes().values())
 
 
-def fits_custom_call(pooling: Pooling) -> bool:
+def _kernels_round(pooling: Pooling) -> bool:
     return is_static(_taps(pooling)) and _taps(pooling) <= _MOST_NATIVE_TAPS
 
 
@@ -56,3 +60,24 @@ def rounded_means(
     exactly = (excess > 0) | ((excess == 0) & tie_goes_up)
     goes_up = jnp.where(abs(means - floor - 0.5) < _DOUBT, exactly, means - floor > 0.5)
     return (lower + goes_up.astype("int32") + rounding.zero_point).astype(q.dtype)
+
+
+def pool_any_integers(request: Request, x: jax.Array, simpler: Pooling) -> jax.Array:
+    """`request.pool`, but it also takes the int32 sums that `rounded_means` asks for."""
+    return passes.sums(x, simpler) if x.dtype == "int32" else request.pool(x, simpler)
+
+
+def rounded_from_sums(request: Request) -> ArrayFunction | None:
+    pooling, in_kernels = request.pooling, request.uses_kernels and request.platform.takes_bytes
+    if not pooling.rounding or (
+        in_kernels and _kernels_round(pooling) and not symbolic_axes(pooling)
+    ):
+        return None
+    summed = functools.partial(pool_any_integers, request, simpler=pooling.undivided())
+    return functools.partial(rounded_means, summed, pooling=pooling, rounding=pooling.rounding)
+
+
+def widened(request: Request) -> ArrayFunction | None:
+    if request.operand.dtype not in BYTE_DTYPES or request.platform.takes_bytes:
+        return None
+    return lambda x: request.pool(widen(x), request.pooling)

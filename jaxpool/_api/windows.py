@@ -1,0 +1,233 @@
+"""Turns the arguments that place the windows into a `Pooling`, or refuses them."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any, get_args
+
+import numpy as np
+
+from jaxpool._api.arguments import (
+    LIMIT,
+    Call,
+    Ints,
+    OptionalInts,
+    Padding,
+    PadModes,
+    entries_of,
+    is_sequence,
+)
+from jaxpool._core.geometry import (
+    AdaptiveAxis,
+    Axis,
+    FixedAxis,
+    PadMode,
+    Pooling,
+    Size,
+    at_most,
+    ceil_div,
+    is_static,
+    max_size,
+    min_size,
+)
+
+_MOST_EXACT_TAPS = 2**16  # 8-bit numbers, whose sum float32 holds
+_PADDING_NAMES = ("VALID", "SAME", "SAME_LOWER", "CAUSAL")
+# What other libraries call the borders, and the `pad_mode` of each.
+_BORDER_NAMES = {mode: mode for mode in get_args(PadMode)} | {
+    "circular": "wrap",
+    "periodic": "wrap",
+    "replicate": "edge",
+    "nearest": "edge",
+    "mirror": "reflect",
+    "zeros": "constant",
+}
+
+
+def _positions(call: Call, axes: Any, name: str, sizes: Any) -> list[int]:
+    """The pooled axes, in the caller's order. `sizes` is the argument `name`."""
+    rank = len(call.shape)
+    if axes is not None:
+        entries = entries_of(axes) if is_sequence(axes) else [axes]
+        signed = [call.integer("axes", axes, axis) for axis in entries]
+        if not all(-rank <= axis < rank for axis in signed):
+            call.refuse("axes", axes, "names an axis that does not exist")
+        positions = [axis % rank for axis in signed]
+        if len(set(positions)) < len(positions):
+            call.refuse("axes", axes, "repeats an axis")
+    elif not is_sequence(sizes):
+        call.size(name, sizes, sizes)
+        reason = "leaves the number of pooled axes ambiguous: pass one entry per axis, or axes"
+        call.refuse(name, sizes, reason)
+    elif len(sizes) >= rank:
+        reason = f"needs {len(sizes)} pooled axes before a channel axis; else pass axes"
+        call.refuse(name, sizes, reason)
+    else:
+        positions = list(range(rank - 1 - len(sizes), rank - 1))
+    for position in positions:
+        if call.shape[position] == 0:
+            call.refuse(name, sizes, f"pools axis {position}, which has size 0")
+    return positions
+
+
+def _pads(call: Call, padding: Any, axes: Sequence[FixedAxis]) -> list[tuple[Size, Size]]:
+    """The (low, high) padding of each of `axes`."""
+    if isinstance(padding, str):
+        if mode := _BORDER_NAMES.get(padding.lower()):
+            reason = f"names a border, not its width: pass padding='SAME', pad_mode={mode!r}"
+            call.refuse("padding", padding, reason)
+        if padding.upper() not in _PADDING_NAMES:
+            call.choice("padding", padding, _PADDING_NAMES)
+        return [_named_padding(padding.upper(), axis) for axis in axes]
+    pads = []
+    for entry in call.per_axis("padding", padding, len(axes)):
+        pair = entries_of(entry) if is_sequence(entry) else (entry, entry)
+        if len(pair) != 2:
+            call.refuse("padding", padding, "needs an integer or a (low, high) pair per axis")
+        low, high = (call.size("padding", padding, side) for side in pair)
+        if _reaches_limit(low, high):
+            call.refuse("padding", padding, "must stay below 2**31")
+        pads.append((low, high))
+    return pads
+
+
+def _reaches_limit(*sizes: Size) -> bool:
+    return any(isinstance(size, int) and abs(size) >= LIMIT for size in sizes)
+
+
+# Symbolic sizes are equal only if they are written alike, so these follow `jax.lax`'s formulas.
+def _named_padding(name: str, axis: FixedAxis) -> tuple[Size, Size]:
+    if name == "VALID":
+        return 0, 0
+    if name == "CAUSAL":
+        return axis.extent - 1, 0
+    span = (ceil_div(axis.size, axis.stride) - 1) * axis.stride + axis.extent
+    total = max_size(span - axis.size, 0)
+    low = total // 2 if name == "SAME" else total - total // 2
+    return low, total - low
+
+
+def _count_windows(axis: FixedAxis, ceil_mode: bool) -> Size:
+    room = axis.size + axis.pad_low + axis.pad_high - axis.extent
+    windows = room // axis.stride + 1
+    if ceil_mode:
+        starts = max_size(ceil_div(axis.size + axis.pad_low, axis.stride), windows)
+        windows = min_size(ceil_div(room, axis.stride) + 1, starts)
+    return max_size(windows, 0)
+
+
+@functools.lru_cache(1024)  # eager calls come here every time
+def _has_empty_window(axis: FixedAxis, count_include_pad: bool) -> bool:
+    # Between two windows that count something, a window can count nothing only by stepping over
+    # the whole counted range. Whether it does depends on its start modulo the dilation, and at
+    # most `span` residues hit, so the first span + 1 windows show a miss if there is one.
+    begin, end = axis.counted_range(count_include_pad)
+    span = max(end - begin, 0)
+    suspects = np.arange(min(span + 1, axis.windows) if axis.dilation > span else 1)
+    starts = np.append(suspects, axis.windows - 1) * axis.stride - axis.pad_low
+    first = np.maximum(starts, begin + (starts - begin) % axis.dilation)
+    return bool((first >= np.minimum(starts + axis.extent, end)).any())
+
+
+def _in_array_order(positions: Sequence[int], axes: Sequence[Axis], **rule: Any) -> Pooling:
+    by_position = dict(zip(positions, axes, strict=True))
+    ordered = tuple(sorted(positions))
+    return Pooling(ordered, tuple(by_position[p] for p in ordered), **rule)
+
+
+def fixed_pooling(
+    call: Call,
+    window_shape: Ints,
+    strides: Ints | None,
+    padding: Padding,
+    *,
+    axes: Ints | None,
+    dilation: Ints,
+    ceil_mode: bool,
+    count_include_pad: bool = True,
+    divisor_override: float | None = None,
+    pad_mode: PadModes = "constant",
+) -> Pooling:
+    positions = _positions(call, axes, "window_shape", window_shape)
+    rank = len(positions)
+    ceil_mode = call.flag("ceil_mode", ceil_mode)
+    count_include_pad = call.flag("count_include_pad", count_include_pad)
+    modes = call.per_axis("pad_mode", pad_mode, rank)
+    for mode in modes if is_sequence(pad_mode) else [pad_mode]:
+        call.choice("pad_mode", mode, get_args(PadMode))
+    if modes and "constant" not in modes and not count_include_pad:
+        reason = f"conflicts with {pad_mode=}, which pads with data"
+        call.refuse("count_include_pad", False, reason)
+    if strides is None or (is_sequence(strides) and len(strides) == 0):  # type: ignore[arg-type]
+        strides = 1
+    unpadded = [
+        FixedAxis(call.shape[position], 0, window, stride, step)
+        for position, window, stride, step in zip(
+            positions,
+            call.sizes("window_shape", window_shape, rank),
+            call.sizes("strides", strides, rank),
+            call.integers("dilation", dilation, rank),
+            strict=True,
+        )
+    ]
+    if not all(at_most(1, axis.stride) for axis in unpadded):
+        call.refuse("strides", strides, "is symbolic, and may be 0")
+    if _reaches_limit(*(axis.stride for axis in unpadded)):
+        call.refuse("strides", strides, "must stay below 2**31")
+    if _reaches_limit(*(axis.extent for axis in unpadded)):
+        call.refuse("window_shape", window_shape, f"with {dilation=} spans 2**31 cells or more")
+
+    pooled = []
+    pads = _pads(call, padding, unpadded)
+    for position, axis, (low, high), mode in zip(positions, unpadded, pads, modes, strict=True):
+        step = 1 if axis.window == 1 else axis.dilation
+        border: Any = "constant" if at_most(low, 0) and at_most(high, 0) else mode
+        axis = FixedAxis(axis.size, 0, axis.window, axis.stride, step, low, high, border)
+        axis = dataclasses.replace(axis, windows=_count_windows(axis, ceil_mode))
+        if axis.windows == 0:
+            reason = f"with {dilation=} and {padding=} fits no window on axis {position}"
+            call.refuse("window_shape", window_shape, reason)
+        if axis.is_static and _has_empty_window(axis, count_include_pad):
+            reason = (
+                f"with {window_shape=}, {dilation=}, {ceil_mode=} and {count_include_pad=} "
+                f"leaves a window on axis {position} with no cell to count"
+            )
+            call.refuse("padding", padding, reason)
+        pooled.append(axis)
+    divisor = call.divisor(divisor_override)
+    return _in_array_order(positions, pooled, count_include_pad=count_include_pad, divisor=divisor)
+
+
+def _keeping_constants(axes: list[Axis]) -> list[Axis]:
+    """Has whole ratios go by area too, unless their plain means of 8-bit numbers are exact."""
+    whole = [a for a in axes if isinstance(a, FixedAxis) and a.is_static and a.window > 1]
+    taps = math.prod(axis.window for axis in whole)
+    if taps.bit_count() == 1 and taps <= _MOST_EXACT_TAPS:
+        return axes
+    return [AdaptiveAxis(a.size, a.windows, by_area=True) if a in whole else a for a in axes]
+
+
+def adaptive_pooling(
+    call: Call, output_shape: OptionalInts, axes: Ints | None, *, by_area: bool = False
+) -> Pooling:
+    positions = _positions(call, axes, "output_shape", output_shape)
+    entries = call.per_axis("output_shape", output_shape, len(positions))
+    pooled: list[Axis] = []
+    for position, entry in zip(positions, entries, strict=True):
+        size = call.shape[position]
+        windows = size if entry is None else call.size("output_shape", output_shape, entry, 1)
+        if windows == size:
+            pooled.append(FixedAxis.tiled(size, 1))
+            continue
+        if not at_most(1, windows):
+            call.refuse("output_shape", output_shape, "is symbolic, and may be 0")
+        if is_static(size, windows) and size * windows >= LIMIT**2:
+            call.refuse("output_shape", output_shape, "times the input size reaches 2**62")
+        window, rest = divmod(size, windows)
+        if rest != 0 or _reaches_limit(window):
+            overlaps_vary = rest != 0 and not (at_most(1, size) and windows % size == 0)
+            pooled.append(AdaptiveAxis(size, windows, by_area and overlaps_vary))
+        else:
+            pooled.append(FixedAxis.tiled(windows, window))
+    return _in_array_order(positions, _keeping_constants(pooled) if by_area else pooled)

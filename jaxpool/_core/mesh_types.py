@@ -1,0 +1,54 @@
+"""How the type of an array on an explicit mesh says which of its axes are sharded."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+from jax.sharding import NamedSharding
+
+from jaxpool._core.geometry import Size
+
+Split = str | tuple[str, ...] | None  # the mesh axes that one array axis is sharded over
+
+
+def names_of(split: Split) -> tuple[str, ...]:
+    return (split,) if isinstance(split, str) else split or ()
+
+
+def devices_of(sharding: NamedSharding, split: Split) -> int:
+    return math.prod(sharding.mesh.shape[name] for name in names_of(split))
+
+
+def splits_of(aval: Any, positions: Sequence[int]) -> tuple[Split, ...]:
+    return tuple(aval.sharding.spec.partitions[p] for p in positions)
+
+
+def even_splits(aval: Any, positions: Sequence[int], shape: Sequence[Size]) -> tuple[Split, ...]:
+    """Those of `aval` for an array of `shape`. Axes that no longer split evenly are replicated."""
+    return tuple(
+        split if shape[p] % devices_of(aval.sharding, split) == 0 else None
+        for p, split in zip(positions, splits_of(aval, positions), strict=True)
+    )
+
+
+def with_splits(aval: Any, positions: Sequence[int], splits: Sequence[Split]) -> NamedSharding:
+    spec, new = aval.sharding.spec, dict(zip(positions, splits, strict=True))
+    partitions = [new.get(p, split) for p, split in enumerate(spec.partitions)]
+    return aval.sharding.update(spec=spec.update(partitions=partitions))
+
+
+def is_sharded(aval: Any) -> bool:
+    spec = aval.sharding.spec
+    return any(spec.partitions) or bool(spec.reduced or spec.unreduced)
+
+
+def sharded_like(x: jax.Array, other: jax.Array) -> jax.Array:
+    """`x`, sharded as `other` is along the axes where it is as long."""
+    own, aval = jax.typeof(x), jax.typeof(other)
+    pairs = zip(x.shape, other.shape, aval.sharding.spec.partitions, strict=False)
+    splits = tuple(split if n == m else None for n, m, split in pairs)
+    if splits == splits_of(own, range(x.ndim)):
+        return x
+    with jax.sharding.use_abstract_mesh(aval.sharding.mesh):
+        return jax.sharding.reshard(x, jax.P(*splits))
