@@ -26,14 +26,15 @@ extern Coordinate threadIdx, blockIdx, gridDim;
 void __syncthreads();
 char* shared_memory();
 
-// A copy poisons its destination, and is made only when its thread waits for it.
+// A copy fills its destination with garbage, and takes effect only when its thread waits for it.
 void __pipeline_memcpy_async(void* to, const void* from, size_t bytes);
 inline void __pipeline_commit() {}
 void __pipeline_wait_prior(size_t);
 
 using std::fabs, std::fma;
 
-// Runs `kernel` for every thread of the grid. A missing barrier shows in one order or the other.
+// Runs `kernel` for every thread of the grid. `reverse` runs the threads of a block last to first,
+// since a missing barrier may show in only one of the two orders.
 void emulate(unsigned grid, unsigned threads, int shared_bytes, bool reverse,
              const std::function<void()>& kernel);
 

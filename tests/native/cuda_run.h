@@ -5,7 +5,8 @@
 
 namespace jaxpool::test {
 
-// The kernel gets exactly sized copies of both buffers, which start `offset` bytes past a packet.
+// The kernel gets exactly sized copies of both buffers, so that a sanitizer sees any overrun. Each
+// starts `offset` bytes past a packet boundary.
 void run_cuda(const cuda::Plan& plan, const void* operand, size_t operand_bytes, void* result,
               size_t result_bytes, int offset);
 

@@ -1,5 +1,5 @@
 // Checks the CUDA kernels and their planner on random geometries: cuda_test COUNT
-// It then fails unless all variants were reached, but not for a negative COUNT.
+// The test also fails if some kernel variant never ran. A negative COUNT skips that requirement.
 // `cuda_test overrun` writes past a buffer, which shows whether a sanitizer would see that.
 
 #include <algorithm>
@@ -32,17 +32,17 @@ std::string kernel_name(Kernel kernel, DType dtype) {
 }
 
 std::string pass_name(Kernel kernel, int kind, bool is_vector) {
-  const char* kinds[] = {"loop", "scan", "strided scan", "divide", "blocks"};
+  const char* kinds[] = {"loop", "scan", "strided scan", "divide", "register scan"};
   const bool doubles = kernel == Kernel::kTileOfDoubles;
   return (kind < cuda::kLoop && !doubles ? std::to_string(kind) + " taps"
                                          : kinds[std::max(kind - cuda::kLoop, 0)]) +
          (is_vector ? ", packets of " : ", single ") + (doubles ? "doubles" : "floats");
 }
 
-std::string strip_name(int taps, bool weighs, bool deep) {
+std::string strip_name(int taps, bool divides_sources, bool pools_depth) {
   if (taps > cuda::kMostUnrolledTaps) return "long strips";
-  return (taps ? "strips of " + std::to_string(taps) + " taps" : "strips that roll") +
-         (weighs ? ", weighted" : "") + (deep ? ", deep" : "");
+  return (taps ? "strips of " + std::to_string(taps) + " taps" : "rolling 3x3 strips") +
+         (divides_sources ? ", weighted" : "") + (pools_depth ? ", deep" : "");
 }
 
 std::string transfer_name(const char* name, int levels, bool crosses) {
@@ -55,39 +55,46 @@ std::vector<std::string> variants_of(const cuda::Plan& plan) {
   if (plan.kernel == Kernel::kAnyRank)
     return {names[0], plan.any_rank.group > 1 ? "groups" : "no groups"};
   if (const cuda::Strips& s = plan.strips; plan.kernel == Kernel::kStrips)
-    return {
-        names[0],
-        strip_name(s.rolls ? 0 : s.column_taps, s.weighs, s.is_deep || size_of(plan.dtype) == 2),
-        s.divides ? "strips that divide" : "strips that multiply"};
+    return {names[0],
+            strip_name(s.is_rolling ? 0 : s.column_taps, s.divides_sources,
+                       s.pools_depth || size_of(plan.dtype) == 2),
+            s.divides_results ? "strips that divide" : "strips that multiply"};
   const cuda::Tile& tile = plan.tile;
   for (const cuda::Pass* pass = tile.passes; pass < tile.passes + tile.pass_count; ++pass) {
-    const char* roll = !tile.table_size ? "roll"
-                       : tile.backward  ? "roll, weighted"
-                                        : "roll, divided";
-    names.push_back(
-        pass->kind == cuda::kRoll ? roll : pass_name(plan.kernel, pass->kind, pass->is_vector));
+    const char* rolling = !tile.table_size ? "rolling 3x3"
+                          : tile.backward  ? "rolling 3x3, weighted"
+                                           : "rolling 3x3, divided";
+    names.push_back(pass->kind == cuda::kRolling3x3
+                        ? rolling
+                        : pass_name(plan.kernel, pass->kind, pass->is_vector));
     if (pass->rotation) names.push_back("rotation");
-    if (pass->line_axes > 1) names.push_back("uneven lines");
+    if (pass->leading_axes > 1) names.push_back("several leading axes");
   }
   names.push_back(transfer_name("load", tile.in.levels, tile.in.crosses_runs));
-  names.push_back(
-      transfer_name(tile.divides ? "divide" : "store", tile.out.levels, tile.out.crosses_runs));
+  names.push_back(transfer_name(tile.divides_on_store ? "divide" : "store", tile.out.levels,
+                                tile.out.crosses_runs));
   return names;
 }
 
 std::map<std::string, int> all_variants() {
-  std::map<std::string, int> variants{
-      {"strips that divide", 0}, {"strips that multiply", 0}, {"groups", 0}, {"no groups", 0},
-      {"rotation", 0},           {"uneven lines", 0},         {"roll", 0},   {"roll, weighted", 0},
-      {"roll, divided", 0},      {"long strips", 0}};
+  std::map<std::string, int> variants{{"strips that divide", 0},
+                                      {"strips that multiply", 0},
+                                      {"groups", 0},
+                                      {"no groups", 0},
+                                      {"rotation", 0},
+                                      {"several leading axes", 0},
+                                      {"rolling 3x3", 0},
+                                      {"rolling 3x3, weighted", 0},
+                                      {"rolling 3x3, divided", 0},
+                                      {"long strips", 0}};
   for (Kernel kernel :
        {Kernel::kStrips, Kernel::kTileOfFloats, Kernel::kTileOfDoubles, Kernel::kAnyRank}) {
     for (DType dtype : {DType::kF32, DType::kF64, DType::kBF16, DType::kF16}) {
       if (dtype != DType::kF64 || kernel > Kernel::kTileOfFloats)
         variants[kernel_name(kernel, dtype)];
     }
-    for (int kind = 1; kind <= (kernel == Kernel::kTileOfDoubles ? cuda::kDivide : cuda::kBlocks);
-         ++kind)
+    for (int kind = 1;
+         kind <= (kernel == Kernel::kTileOfDoubles ? cuda::kDivide : cuda::kRegisterScan); ++kind)
       variants[pass_name(kernel, kind, false)], variants[pass_name(kernel, kind, true)];
   }
   for (const bool flag : {false, true}) {
@@ -123,7 +130,7 @@ Call signal(DType dtype, int64_t batch, int64_t cells, int64_t channels, int64_t
           0};
 }
 
-// These arrays are never allocated.
+// Only plans are made here, so the huge arrays are never allocated.
 void check_huge_plans() {
   const auto plan_for = [](Call call, bool backward = false) {
     if ((call.backward = backward)) call.operand_shape.swap(call.result_shape);
@@ -168,7 +175,7 @@ void check_one_division(DType dtype) {
   }
 }
 
-// Short windows on images and volumes, which random calls seldom are.
+// Short windows on images and volumes, which test::random_call() seldom produces.
 Call image(int seed) {
   std::mt19937_64 bits(seed);
   const auto among = [&](std::vector<int64_t> choices) { return choices[bits() % choices.size()]; };
@@ -200,7 +207,8 @@ Call image(int seed) {
   return call;
 }
 
-// Many channels of global, adaptive, padded and one-dimensional windows that hardly overlap.
+// Long windows that hardly overlap, over many channels: global, adaptive, padded or
+// one-dimensional.
 Call long_windows(int seed) {
   const DType dtypes[] = {DType::kF32, DType::kBF16, DType::kF16};
   const int64_t k = 6 + seed % 7, pad = seed % 5, size = 2 * k + seed % 3;
@@ -236,7 +244,7 @@ int main(int argc, char** argv) {
       const int size = size_of(problem.dtype);
       cuda::Plan plan = cuda::make_plan(problem, offset * size % cuda::kPacketBytes == 0, device);
       expect_within_limits(plan);
-      // As if the largest grid were too small.
+      // Shrink the grid, so that blocks loop over results as they do beyond the largest grid.
       if (plan.kernel == Kernel::kAnyRank) plan.grid = std::min<int64_t>(plan.grid, 3);
       for (const std::string& name : variants_of(plan)) ++reached.at(name);
       test::run_cuda(plan, operand, problem.source_elements() * size, result,
@@ -246,7 +254,7 @@ int main(int argc, char** argv) {
     ++checks;
   };
 
-  // Windows too long for float32.
+  // These windows are too long to sum in float32.
   for (DType dtype : {DType::kF32, DType::kBF16, DType::kF16}) {
     for (int offset : {0, 1}) {
       check(signal(dtype, 1, 400, 8, 150, 1), offset, {});

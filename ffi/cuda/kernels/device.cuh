@@ -48,7 +48,8 @@ struct alignas(V * sizeof(T) < kPacketBytes ? V * sizeof(T) : kPacketBytes) Pack
   }
 };
 
-// The compiler would split a structure's accesses, but keeps those of its own vectors whole.
+// load() and store() go through uint4, because the compiler keeps accesses to its own vector types
+// whole, but would split those to a struct.
 template <class P>
 __device__ inline P load(const void* from) {
   using Word = std::conditional_t<sizeof(P) < kPacketBytes, P, uint4>;
@@ -75,7 +76,7 @@ struct Constant {
   static constexpr int value = N;
 };
 
-// Calls f with `taps` as a constant.
+// Calls f with `taps` as a compile-time constant, clamped to [1, kMostUnrolledTaps].
 template <int K = 1, class F>
 __device__ inline void with_taps(int taps, F f) {
   if constexpr (K < kMostUnrolledTaps) {
@@ -84,7 +85,8 @@ __device__ inline void with_taps(int taps, F f) {
   f(Constant<K>{});
 }
 
-// Within a unit in the last place, of a number in the normal range.
+// 1 / x to within one unit in the last place, for x in the normal range. The host version is made
+// inexact too, so that emulation does not rely on more accuracy than the GPU has.
 __device__ inline float reciprocal_of(float x) {
 #ifdef __CUDA_ARCH__
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
@@ -94,7 +96,8 @@ __device__ inline float reciprocal_of(float x) {
 #endif
 }
 
-// A division is a subroutine on the GPU. One correction of the product rounds as it would.
+// sum / divisor. A division is a subroutine on the GPU, so this multiplies by the reciprocal and
+// corrects the product once, which rounds as the division would.
 template <class S>
 __device__ inline S quotient(S sum, S divisor, S reciprocal) {
   const S guess = sum * reciprocal;

@@ -30,7 +30,7 @@ void dispatch(const Plan& plan, const void* operand, void* result, Launch launch
       return dispatch_for<double>(plan, operand, result, launch);
     case DType::kBF16:
       return dispatch_for<__nv_bfloat16>(plan, operand, result, launch);
-    default:  // the planner refuses 8-bit numbers
+    default:  // kF16, since the planner refuses 8-bit types
       return dispatch_for<__half>(plan, operand, result, launch);
   }
 }

@@ -1,22 +1,24 @@
-// The passes over a tile in shared memory. They also work on the gaps between its runs, and on the
-// lines that a tile at the array's end lacks, but nothing from there is ever stored.
+// The passes over a tile in shared memory. They may compute on garbage: the gaps between runs, and
+// the parts of a tile beyond the array's end. Those values are never written to the result array.
 #pragma once
 
 #include "cuda/kernels/transfer.cuh"
 
 namespace jaxpool::cuda {
 
-// Where an item starts in the buffers and in the table, but for its place along the axis.
+// Where an item starts in the two buffers and in the table of divisors. The pointers do not yet
+// include `along`, its index on the pass's axis.
 struct Item {
   int along;
   const char* src;
   char* dst;
-  const char* line;
+  const char* table_entry;
   int trips;
 };
 
+// Sums up to K taps. A missing tap reads zeros and never advances, so trips need no test for it.
 template <class P, int K>
-__device__ inline void sum_few(const Pass& pass, Item item) {
+__device__ inline void sum_unrolled(const Pass& pass, Item item) {
   const auto& place = placement().axes[pass.axis];
   if (item.along >= place.results) return;
   const Taps<int> taps = pass.taps(place.first_result + item.along);
@@ -45,9 +47,10 @@ __device__ inline void sum_few(const Pass& pass, Item item) {
   while (dst != end) trip(), trip();
 }
 
-// Threads whose windows would share a bank start at different taps, and wrap around.
+// Sums any number of taps. With kRotates, threads whose windows would share a bank start at
+// different taps, and wrap around.
 template <class P, bool kRotates>
-__device__ inline void sum_many(const Tile& tile, const Pass& pass, Item item) {
+__device__ inline void sum_in_loop(const Tile& tile, const Pass& pass, Item item) {
   const auto& place = placement().axes[pass.axis];
   if (item.along >= place.results) return;
   const auto& axis = tile.axes[pass.axis].axis;
@@ -71,7 +74,7 @@ __device__ inline void sum_many(const Tile& tile, const Pass& pass, Item item) {
     };
     P sum{};
 #pragma unroll 1
-    for (; left >= 4; left -= 4) {  // which also shortens the chain of roundings
+    for (; left >= 4; left -= 4) {  // adding in pairs also shortens the chain of roundings
       P a = next(), b = next(), c = next(), d = next();
       sum += (a += b) += (c += d);
     }
@@ -81,11 +84,11 @@ __device__ inline void sum_many(const Tile& tile, const Pass& pass, Item item) {
   }
 }
 
-// A few neighbouring windows at stride 1. The taps that they all have are summed once, and the
-// others as running sums on either side, in registers.
+// Sums kRegisterScanResults neighbouring windows at stride 1. The taps that they all share are
+// summed once, and those on either side as running sums in registers.
 template <class P>
-__device__ inline void sum_block(const Pass& pass, Item item) {
-  constexpr int R = kBlockResults;
+__device__ inline void scan_in_registers(const Pass& pass, Item item) {
+  constexpr int R = kRegisterScanResults;
   const auto& place = placement().axes[pass.axis];
   const int results = place.results - item.along * R, k = pass.taps.high - pass.taps.low;
   if (results <= 0) return;
@@ -123,9 +126,11 @@ __device__ inline void sum_block(const Pass& pass, Item item) {
   }
 }
 
-// Windows that all hold one pivot are each a sum down from it plus a sum up from it, so nothing is
-// subtracted. Positions count cells. The windows lie a stride apart among them, whether they are
-// the results or the sources.
+// Sums a group of overlapping windows that all contain one position, the pivot. Each result is a
+// running sum down from the pivot plus a running sum up from it, so nothing is subtracted.
+//
+// Positions count cells. Windows lie at every stride-th position, whether they are the results
+// (forward) or the sources (backward).
 template <class P, bool kStrided>
 __device__ inline void scan(const Tile& tile, const Pass& pass, Item item) {
   const auto& place = placement().axes[pass.axis];
@@ -143,7 +148,7 @@ __device__ inline void scan(const Tile& tile, const Pass& pass, Item item) {
   const int group = kStrided && !backward ? ((k - 1) / axis.stride + 1) * stride : k;
   const int first = item.along * group;
 
-  // The index at a position, or one that is out of range.
+  // The index of the cell or window at a position. It is out of range if no window lies there.
   const auto index = [&](int position, bool is_window) -> unsigned {
     if (!kStrided || !is_window) return position;
     return position >= 0 && position % axis.stride == 0 ? position / axis.stride : -1;
@@ -175,7 +180,8 @@ __device__ inline void scan(const Tile& tile, const Pass& pass, Item item) {
   }
 }
 
-// An axis's factor of the divisor of the tile's window i, unless all windows share it.
+// Axis d's factor of the divisor of the tile's window i. It is 1 if all windows share the factor,
+// or if i lies beyond the tile.
 __device__ inline int divisor_of(const Tile& tile, int d, int i) {
   const auto& place = placement().axes[d];
   if (i >= (tile.backward ? place.sources : place.results)) return 1;
@@ -184,13 +190,14 @@ __device__ inline int divisor_of(const Tile& tile, int d, int i) {
   return a.has_spans || !a.divisors.pitch ? a.divisors(i).count : a.axis.divisor(i);
 }
 
+// Fills the table with the divisor of each row of windows, without the column's factor.
 template <class S>
 __device__ inline void tabulate_divisors(const Tile& tile) {
 #pragma unroll 1
-  for (int line = threadIdx.x; line < tile.table_size; line += kThreads) {
-    int rest = line;
+  for (int entry = threadIdx.x; entry < tile.table_size; entry += kThreads) {
+    int rest = entry;
     const int row = split_off(rest, tile.table_rows), depth = split_off(rest, tile.table_depth);
-    shared<S>(tile.table)[line] =
+    shared<S>(tile.table)[entry] =
         scale_of<S>(tile).divisor * divisor_of(tile, kRow, row) * divisor_of(tile, kDepth, depth);
   }
 }
@@ -199,12 +206,12 @@ template <class S, int V>
 __device__ inline void divide(const Tile& tile, const Pass& pass, Item item) {
   const S of_column = divisor_of(tile, kColumn, item.along);
   char* sums = item.dst + item.along * pass.along.dst_pitch;
-  const char* line = item.line;
+  const char* entry = item.table_entry;
   const int step = pass.dst_step, table_step = pass.table_step;
 #pragma unroll 1
   for (const char* const end = sums + item.trips * step; sums != end;
-       sums += step, line += table_step) {
-    const S divisor = of_column * load<S>(line);
+       sums += step, entry += table_step) {
+    const S divisor = of_column * load<S>(entry);
     S reciprocal = reciprocal_of(divisor);
     if (sizeof(S) == 8) reciprocal = quotient<S>(1, divisor, reciprocal);
     auto means = load<Packet<S, V>>(sums);
@@ -222,25 +229,26 @@ __device__ inline void run_pass(const Tile& tile, const Pass& pass, const char* 
   for (int i = threadIdx.x; i < pass.items; i += kThreads) {
     int rest = i;
     const int lane = split_off(rest, pass.lanes.count), along = split_off(rest, pass.along.count);
-    const int line = pass.line_axes > 1 ? split_off(rest, pass.lines[0].count) : rest;
-    Item item{along, src + lane * int{sizeof(P)} + line * pass.lines[0].src_pitch,
-              dst + lane * int{sizeof(P)} + line * pass.lines[0].dst_pitch,
-              shared<char>(tile.table) + line * pass.lines[0].table_pitch,
-              pass.trips - (lane >= pass.short_lane || line >= pass.short_line)};
+    const int leading = pass.leading_axes > 1 ? split_off(rest, pass.leading[0].count) : rest;
+    Item item{along, src + lane * int{sizeof(P)} + leading * pass.leading[0].src_pitch,
+              dst + lane * int{sizeof(P)} + leading * pass.leading[0].dst_pitch,
+              shared<char>(tile.table) + leading * pass.leading[0].table_pitch,
+              pass.trips - (lane >= pass.first_short_lane || leading >= pass.first_short_leading)};
 #pragma unroll 1
-    for (int l = 1; l < pass.line_axes; ++l) {
-      const int j = split_off(rest, pass.lines[l].count);
-      item.src += j * pass.lines[l].src_pitch, item.dst += j * pass.lines[l].dst_pitch;
-      item.line += j * pass.lines[l].table_pitch;
+    for (int l = 1; l < pass.leading_axes; ++l) {
+      const int j = split_off(rest, pass.leading[l].count);
+      item.src += j * pass.leading[l].src_pitch, item.dst += j * pass.leading[l].dst_pitch;
+      item.table_entry += j * pass.leading[l].table_pitch;
     }
     if (sizeof(S) == 4 && pass.kind < kLoop) {
-      with_taps(pass.kind, [&](auto taps) { sum_few<P, decltype(taps)::value>(pass, item); });
+      with_taps(pass.kind, [&](auto taps) { sum_unrolled<P, decltype(taps)::value>(pass, item); });
     } else if (pass.kind <= kLoop) {
-      pass.rotation ? sum_many<P, true>(tile, pass, item) : sum_many<P, false>(tile, pass, item);
+      pass.rotation ? sum_in_loop<P, true>(tile, pass, item)
+                    : sum_in_loop<P, false>(tile, pass, item);
     } else if (pass.kind <= kStridedScan) {
       pass.kind == kScan ? scan<P, false>(tile, pass, item) : scan<P, true>(tile, pass, item);
     } else if (sizeof(S) == 4 && pass.kind > kDivide) {
-      sum_block<P>(pass, item);
+      scan_in_registers<P>(pass, item);
     } else {
       divide<S, V>(tile, pass, item);
     }

@@ -6,7 +6,8 @@
 
 namespace jaxpool::cuda {
 
-__device__ inline void place(const Tile& tile, int d) {
+// Writes axis d of this block's Placement.
+__device__ inline void locate_tile(const Tile& tile, int d) {
   const TiledAxis& a = tile.axes[d];
   const int result = static_cast<int>(blockIdx.x) / a.inner_tiles % a.tiles * a.tile_results;
   const int lowest = tile.backward ? a.axis.lowest_window(result) : a.axis.lowest_cell(result);
@@ -20,7 +21,8 @@ __device__ inline void place(const Tile& tile, int d) {
                          min(a.tile_results, a.results - result)};
 }
 
-// The kernel just fits its registers. These architectures get more, or it would spill.
+// The kernel only just fits the registers that kResidentBlocks allows. On these architectures it
+// would spill, so they run one block fewer, with more registers each.
 #if defined(__CUDA_ARCH__) && (__CUDA_ARCH__ < 900 || __CUDA_ARCH__ == 1000)
 constexpr int kResidentTiles = kResidentBlocks - 1;
 #else
@@ -30,7 +32,7 @@ constexpr int kResidentTiles = kResidentBlocks;
 template <class T, class S>
 __global__ void __launch_bounds__(kThreads, kResidentTiles)
     pool_tile(const __grid_constant__ Tile tile, const T* src, T* dst) {
-  if (threadIdx.x < kRank) place(tile, threadIdx.x);
+  if (threadIdx.x < kRank) locate_tile(tile, threadIdx.x);
   __syncthreads();
 #pragma unroll
   for (const auto& axis : placement().axes) src += axis.src, dst += axis.dst;
@@ -50,8 +52,8 @@ __global__ void __launch_bounds__(kThreads, kResidentTiles)
     if (static_cast<int>(threadIdx.x) >= pass.items) continue;
     const int from = pass.src + (pass.src_is_result ? phase_of(dst) : phase_of(src)) * sizeof(S);
     const int to = pass.dst + (pass.dst_is_result ? phase_of(dst) : phase_of(src)) * sizeof(S);
-    if (sizeof(S) == 4 && pass.kind == kRoll) {
-      roll(tile, pass.items, shared<char>(from), shared<char>(to));
+    if (sizeof(S) == 4 && pass.kind == kRolling3x3) {
+      pool_rolling_3x3(tile, pass.items, shared<char>(from), shared<char>(to));
     } else if (pass.is_vector) {
       run_pass<S, kPacketBytes / sizeof(S)>(tile, pass, shared<char>(from & -kPacketBytes),
                                             shared<char>(to & -kPacketBytes));
@@ -60,7 +62,7 @@ __global__ void __launch_bounds__(kThreads, kResidentTiles)
     }
   }
   __syncthreads();
-  if (sizeof(T) > 2 && tile.divides) return store_means<true, T, S>(tile, dst);
+  if (sizeof(T) > 2 && tile.divides_on_store) return store_means<true, T, S>(tile, dst);
   store_means<false, T, S>(tile, dst);
 }
 

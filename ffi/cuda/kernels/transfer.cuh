@@ -1,4 +1,4 @@
-// Moves tiles into and out of shared memory, in whole packets but for the ends of runs.
+// Moves tiles into and out of shared memory, in whole packets except at the ends of runs.
 #pragma once
 
 #include "cuda/kernels/device.cuh"
@@ -6,7 +6,7 @@
 
 namespace jaxpool::cuda {
 
-// The place of an element within its packet.
+// The position of an element within its packet.
 template <class T>
 __device__ inline int phase_of(const T* element) {
   return reinterpret_cast<uintptr_t>(element) % kPacketBytes / sizeof(T);
@@ -23,10 +23,11 @@ __device__ inline Scale<S> scale_of(const Tile& tile) {
   }
 }
 
-// Calls whole(in_array, in_buffer) for each packet of the tile at `array`, and one(...) for each
-// element that is left.
-template <bool kSources, class T, class Whole, class One>
-__device__ inline void transfer(const Transfer& t, T* array, Whole whole, One one) {
+// Calls move_packet(pointer into the array, index in the buffer) for each whole packet of the tile
+// that starts at `array`, and move_element likewise for each element left at the ends of runs.
+template <bool kSources, class T, class MovePacket, class MoveElement>
+__device__ inline void transfer(const Transfer& t, T* array, MovePacket move_packet,
+                                MoveElement move_element) {
   constexpr int V = kPacketBytes / sizeof(T);
   const auto extent = [](int d) {
     return kSources ? placement().axes[d].sources : placement().axes[d].results;
@@ -49,7 +50,8 @@ __device__ inline void transfer(const Transfer& t, T* array, Whole whole, One on
     const auto move_part = [&] {
 #pragma unroll
       for (int v = 0; v < V; ++v) {
-        if (static_cast<unsigned>(first + v) < static_cast<unsigned>(length)) one(at + v, run + v);
+        if (static_cast<unsigned>(first + v) < static_cast<unsigned>(length))
+          move_element(at + v, run + v);
       }
     };
     const auto advance = [&](int& left) {
@@ -63,13 +65,14 @@ __device__ inline void transfer(const Transfer& t, T* array, Whole whole, One on
     int left = t.crosses_runs ? runs : length - first - V + 1;
     if (first < 0) move_part(), advance(left);
 #pragma unroll 1
-    for (; left > t.step; advance(left)) whole(at, run), advance(left), whole(at, run);
-    if (left > 0) whole(at, run), advance(left);
+    for (; left > t.step; advance(left)) move_packet(at, run), advance(left), move_packet(at, run);
+    if (left > 0) move_packet(at, run), advance(left);
     if (!t.crosses_runs && left > 1 - V) first = length - left - V + 1, move_part();
   }
 }
 
-// The copies are asynchronous, so the whole tile is in flight at once, and in no register.
+// The copies are asynchronous, so the whole tile is in flight at once without occupying registers.
+// Single 2-byte elements are too small for an asynchronous copy, and are assigned directly.
 template <class T>
 __device__ inline void start_loading(const Tile& tile, const T* src) {
   T* const buffer = shared<T>(tile.in.buffer);
@@ -83,6 +86,7 @@ __device__ inline void start_loading(const Tile& tile, const T* src) {
   __pipeline_commit();
 }
 
+// Converts the loaded sources to the type of the sums, in a second buffer.
 template <class T, class S>
 __device__ inline void widen(const Tile& tile) {
   constexpr int V = kPacketBytes / sizeof(T);
@@ -104,14 +108,14 @@ __device__ inline void store_means(const Tile& tile, T* dst) {
   const auto mean = [&](S sum) {
     return convert<T>(kDivides ? quotient(sum, divisor, reciprocal) : sum * reciprocal);
   };
-  const auto whole = [&](T* to, int from) {
+  const auto move_packet = [&](T* to, int from) {
     const auto sums = load<Packet<S, V>>(buffer + from);
     Packet<T, V> means;
 #pragma unroll
     for (int v = 0; v < V; ++v) means.lane[v] = mean(sums.lane[v]);
     store(to, means);
   };
-  transfer<false>(tile.out, dst, whole, [&](T* to, int from) { *to = mean(buffer[from]); });
+  transfer<false>(tile.out, dst, move_packet, [&](T* to, int from) { *to = mean(buffer[from]); });
 }
 
 }  // namespace jaxpool::cuda

@@ -9,8 +9,10 @@
 namespace jaxpool::cuda {
 namespace {
 
-constexpr int64_t kWarp = 32, kBankBytes = 128;  // of all the banks together
-constexpr double kTurnCost = 3;                  // instructions that a turn of the banks is worth
+// Shared memory serves kAllBanksBytes in a cycle, if they all lie in different banks.
+constexpr int64_t kWarp = 32, kAllBanksBytes = 128;
+// One such cycle is worth this many instructions.
+constexpr double kBankCycleCost = 3;
 
 using Count = FastDivisor;
 
@@ -22,7 +24,8 @@ BasicAxis<int32_t, FastDivisor> narrowed(const Axis& a) {
           a.averaged};
 }
 
-// Warps that work. A round of items also costs time in those that wait for them.
+// The cost of the items, in warps: those that work, plus one for each round of kThreads items,
+// since a round also costs time in the warps that wait.
 double warps_for(int64_t items) { return ceil_div(items, kWarp) + ceil_div(items, kThreads); }
 
 Transfer transfer_of(const Layout& layout, const Tile& tile, size_t index) {
@@ -39,6 +42,7 @@ Transfer transfer_of(const Layout& layout, const Tile& tile, size_t index) {
     t.items *= box.extents[d];
   }
 
+  // Choose the cheapest direction for the trips, and how many threads share that direction.
   constexpr double kTripCost = 12;
   int64_t threads = t.packets;
   double least = INFINITY;
@@ -46,7 +50,7 @@ Transfer transfer_of(const Layout& layout, const Tile& tile, size_t index) {
     // Across runs, each step must keep a thread's place within its packet.
     const int64_t all = crosses ? t.level[0].extent : t.packets;
     const int64_t unit = crosses    ? packet / std::gcd(t.level[0].pitch, packet)
-                         : t.levels ? kBankBytes / kPacketBytes
+                         : t.levels ? kAllBanksBytes / kPacketBytes
                                     : kWarp;
     for (int64_t some = unit; some < all + unit; some += unit) {
       const double cost = warps_for(t.items / all * std::min(some, all)) *
@@ -63,48 +67,52 @@ Transfer transfer_of(const Layout& layout, const Tile& tile, size_t index) {
   return t;
 }
 
-// How many turns the first threads take to reach their banks, if results lie `apart` in the buffer.
-double turns_of(const Pass& pass, double apart, int32_t Pass::Index::* pitch) {
-  const int64_t size = pass.lanes.*pitch, together = kBankBytes / size;
+// Estimates the cycles of shared memory that one access by the first warp takes, with its bank
+// conflicts. Neighbouring items lie `apart` positions from each other along the pass's axis.
+double bank_cycles_of(const Pass& pass, double apart, int32_t Pass::Index::* pitch) {
+  const int64_t size = pass.lanes.*pitch, together = kAllBanksBytes / size;
   std::vector<int64_t> words;
   for (int64_t i = 0; i < std::min<int64_t>(pass.items, together); ++i) {
     const int64_t lanes = pass.lanes.count, along = pass.along.count;
     words.push_back(i % lanes + (int64_t(i / lanes % along * apart) * (pass.along.*pitch) +
-                                 i / lanes / along * (pass.lines[0].*pitch)) /
+                                 i / lanes / along * (pass.leading[0].*pitch)) /
                                     size);
   }
   std::sort(words.begin(), words.end());
   words.erase(std::unique(words.begin(), words.end()), words.end());
-  int64_t turns[kWarp] = {};
-  for (int64_t word : words) ++turns[word % together];
-  return *std::max_element(turns, turns + kWarp) * kWarp / together;
+  int64_t cycles[kWarp] = {};
+  for (int64_t word : words) ++cycles[word % together];
+  return *std::max_element(cycles, cycles + kWarp) * kWarp / together;
 }
 
-// Each item repeats along the lanes or the lines, so that it works out its taps only once.
+// Takes a pass that has an item for every result, and keeps only `threads` of them along the lanes
+// or leading[0]. Each covers the rest in further trips, so it works out its taps only once.
 Pass with_trips(const Pass& whole, bool along_lanes, int64_t threads) {
   Pass pass = whole;
-  Pass::Index& index = along_lanes ? pass.lanes : pass.lines[0];
+  Pass::Index& index = along_lanes ? pass.lanes : pass.leading[0];
   const int64_t all = index.count;
   pass.items = pass.items / all * threads, pass.trips = ceil_div(all, threads);
   pass.src_step = threads * index.src_pitch, pass.dst_step = threads * index.dst_pitch;
   pass.table_step = threads * index.table_pitch;
-  pass.short_lane = pass.short_line = INT32_MAX;
-  (along_lanes ? pass.short_lane : pass.short_line) = all - (pass.trips - 1) * threads;
+  pass.first_short_lane = pass.first_short_leading = INT32_MAX;
+  (along_lanes ? pass.first_short_lane : pass.first_short_leading) =
+      all - (pass.trips - 1) * threads;
   index.count = Count(threads);
   return pass;
 }
 
+// The cheapest choice of with_trips(), for items that load `taps` and store `group` on each trip.
 Pass best_trips(const Pass& whole, int64_t taps, double apart, int64_t group = 1) {
   Pass best = with_trips(whole, true, whole.lanes.count);
   double least = INFINITY;
   for (const bool along_lanes : {true, false}) {
-    const int64_t all = along_lanes ? whole.lanes.count : whole.lines[0].count;
+    const int64_t all = along_lanes ? whole.lanes.count : whole.leading[0].count;
     for (int64_t threads = 1; threads <= all && (along_lanes || all > 1);
          threads += 1 + threads / kWarp * 7) {
       const Pass pass = with_trips(whole, along_lanes, threads);
-      const double turns = taps * turns_of(pass, apart, &Pass::Index::src_pitch) +
-                           group * turns_of(pass, group, &Pass::Index::dst_pitch);
-      const double trip = 4 + taps * (2 + pass.lanes.src_pitch / 4) + kTurnCost * turns;
+      const double cycles = taps * bank_cycles_of(pass, apart, &Pass::Index::src_pitch) +
+                            group * bank_cycles_of(pass, group, &Pass::Index::dst_pitch);
+      const double trip = 4 + taps * (2 + pass.lanes.src_pitch / 4) + kBankCycleCost * cycles;
       const double cost = warps_for(pass.items) * (kItemCost + pass.trips * trip);
       if (cost < least) least = cost, best = pass;
     }
@@ -112,41 +120,42 @@ Pass best_trips(const Pass& whole, int64_t taps, double apart, int64_t group = 1
   return best;
 }
 
-// From one box to the next, or within one if it divides.
+// The pass that sums box `from` into box `to`, or that divides the box in place if they are equal.
 Pass pass_of(const Layout& layout, size_t from, size_t to) {
   const Problem& problem = layout.problem();
   const Box &src = layout.boxes()[from], &dst = layout.boxes()[to];
   const int32_t size = layout.sum_bytes(), d = from == to ? kColumn : src.axis;
   const Axis& axis = problem.axes[d];
   Pass pass{};
-  pass.kind = from == to ? kDivide : kind_of(problem, d, size), pass.axis = d,
+  pass.kind = from == to ? kDivide : pass_kind_of(problem, d, size), pass.axis = d,
   pass.is_vector = layout.is_vector(d);
   pass.src = layout.offset(from), pass.src_is_result = src.is_of_cells == problem.backward;
   pass.dst = layout.offset(to), pass.dst_is_result = dst.is_of_cells == problem.backward;
 
-  if (d == kColumn && layout.rolls()) return pass.kind = kRoll, pass;
+  if (d == kColumn && layout.is_rolling()) return pass.kind = kRolling3x3, pass;
 
   const int32_t lane_bytes = pass.is_vector ? kPacketBytes : size;
   pass.lanes = {Count((d == kColumn ? src.extents[kChannel] : src.pitches[d]) * size / lane_bytes),
                 lane_bytes, lane_bytes, 0};
   const bool scans = pass.kind == kScan || pass.kind == kStridedScan;
   const int64_t group = scans ? ceil_div(axis.window, problem.backward ? 1 : axis.stride)
-                        : pass.kind == kBlocks ? kBlockResults
-                                               : 1;
-  const auto index_of = [&](int e, int64_t count, int64_t lines) {
+                        : pass.kind == kRegisterScan ? kRegisterScanResults
+                                                     : 1;
+  const auto index_of = [&](int e, int64_t count, int64_t entries) {
     return Pass::Index{Count(count), int32_t(src.pitches[e] * size), int32_t(dst.pitches[e] * size),
-                       int32_t(lines * size)};
+                       int32_t(entries * size)};
   };
   pass.along = index_of(d, ceil_div(dst.extents[d], group), 0);
-  for (Pass::Index& lines : pass.lines) lines = {Count(1), 0, 0, 0};
-  for (int64_t e = d - 1, lines = 1; e >= 0; lines *= dst.extents[e--]) {
-    const Pass::Index next = index_of(e, dst.extents[e], lines);
-    Pass::Index& last = pass.lines[std::max(pass.line_axes - 1, 0)];
+  for (Pass::Index& index : pass.leading) index = {Count(1), 0, 0, 0};
+  // Merge leading axes that are contiguous in both boxes, and drop those of extent 1.
+  for (int64_t e = d - 1, entries = 1; e >= 0; entries *= dst.extents[e--]) {
+    const Pass::Index next = index_of(e, dst.extents[e], entries);
+    Pass::Index& last = pass.leading[std::max(pass.leading_axes - 1, 0)];
     if (next.src_pitch == last.src_pitch * last.count &&
         next.dst_pitch == last.dst_pitch * last.count) {
       last.count = Count(last.count * next.count);
     } else if (next.count > 1) {
-      pass.lines[pass.line_axes++] = next;
+      pass.leading[pass.leading_axes++] = next;
     }
   }
 
@@ -158,17 +167,19 @@ Pass pass_of(const Layout& layout, size_t from, size_t to) {
   const double apart =
       from == to || dst.extents[d] == 1 ? 1 : double(pass.taps.pitch) / pass.taps.divisor.value;
   const int64_t between = dst.extents[d] > 1 ? apart : src.pitches[d - 1];
+  // Threads whose windows start an even distance apart would conflict in the banks.
   if (pass.kind == kLoop && pass.lanes.count == 1 && between % 2 == 0) {
     while (2 * pass.rotation + 1 < std::min(taps, kWarp)) pass.rotation += pass.rotation + 1;
   }
   pass.items = pass.lanes.count * pass.along.count;
-  for (const Pass::Index& lines : pass.lines) pass.items *= lines.count;
-  if (pass.kind == kBlocks) return best_trips(pass, taps + 2 * group, group, group);
+  for (const Pass::Index& index : pass.leading) pass.items *= index.count;
+  if (pass.kind == kRegisterScan) return best_trips(pass, taps + 2 * group, group, group);
   return scans ? with_trips(pass, true, pass.lanes.count) : best_trips(pass, taps, apart);
 }
 
-// Chooses the strips, and how many of the outer lines go side by side. Returns the items.
-int32_t plan_roll(const Layout& layout, const Box& src, const Box& dst, Roll& p) {
+// Chooses how many strips the rows are cut into, and how many indices of the outer axis get their
+// own items. Returns the number of items.
+int32_t plan_rolling_3x3(const Layout& layout, const Box& src, const Box& dst, Rolling3x3& p) {
   const Problem& problem = layout.problem();
   const Sizes& n = dst.extents;
   for (int d = 0; d < kChannel; ++d)
@@ -186,8 +197,9 @@ int32_t plan_roll(const Layout& layout, const Box& src, const Box& dst, Roll& p)
     const int64_t rows = ceil_div(n[kRow], strips);
     for (int64_t step = 1; step == 1 || (step <= p.outer && step * strips * across <= kThreads);
          ++step) {
-      const double cost = warps_for(step * strips * across) *
-                          (kItemCost + ceil_div(n[kOuter], step) * (rows + kRolledTaps) * kRowCost);
+      const double cost =
+          warps_for(step * strips * across) *
+          (kItemCost + ceil_div(n[kOuter], step) * (rows + kRollingTaps) * kRowCost);
       if (cost < least)
         least = cost, p.strips = Count(strips), p.strip_rows = rows, p.outer_step = step;
     }
@@ -230,17 +242,19 @@ Tile arguments_of(const Layout& layout) {
   tile.table_rows = Count(boxes[windows].extents[kRow]),
   tile.table_depth = Count(boxes[windows].extents[kDepth]);
   for (size_t b = first; b <= last; ++b) {
-    if (b == windows && !layout.is_uniform() && !layout.rolls())
+    if (b == windows && !layout.is_uniform() && !layout.is_rolling())
       tile.passes[tile.pass_count++] = pass_of(layout, b, b);
     if (b == last) break;
     Pass& pass = tile.passes[tile.pass_count++] = pass_of(layout, b, b + 1);
-    if (pass.kind == kRoll) pass.items = plan_roll(layout, boxes[b], boxes[b + 1], tile.roll);
+    if (pass.kind == kRolling3x3)
+      pass.items = plan_rolling_3x3(layout, boxes[b], boxes[b + 1], tile.rolling_3x3);
   }
 
   const double divisor = uniform_divisor(problem),
                reciprocal = layout.is_uniform() ? 1 / divisor : 1;
   tile.of_floats = {float(divisor), float(reciprocal)}, tile.of_doubles = {divisor, reciprocal};
-  tile.divides = !problem.backward && layout.is_uniform() && !has_exact_reciprocal(problem);
+  tile.divides_on_store =
+      !problem.backward && layout.is_uniform() && !has_exact_reciprocal(problem);
   return tile;
 }
 

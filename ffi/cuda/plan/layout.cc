@@ -8,43 +8,48 @@
 namespace jaxpool::cuda {
 namespace {
 
-constexpr int64_t kMostOverlap = 5;     // windows on a cell; beyond it, sharing their sums pays
-constexpr int64_t kMostBlockTaps = 16;  // beyond them, a scan takes fewer instructions
-constexpr double kMostUnread = 0.25;    // of an axis, that costs less than a gap between runs
+// With more windows than this on a cell, a scan that shares their sums is cheaper than a loop.
+constexpr int64_t kMostOverlap = 5;
+// With more taps than this, the general scan takes fewer instructions.
+constexpr int64_t kMostRegisterScanTaps = 16;
+// A tile with all the results of an axis also loads its unread sources, up to this fraction of the
+// axis, because that costs less than splitting the tile into more runs.
+constexpr double kMostUnread = 0.25;
 
-// In instructions. A run also wastes parts of sectors at its ends, and of pages of memory.
+// Costs in instructions: kRunCost for each run, and the others for each element. A run has its own
+// cost because it wastes parts of memory sectors and pages at its ends.
 constexpr double kTransferCost = 4, kRunCost = 100, kScanCost = 18, kDivideCost = 12;
 
 double whole_packets(double bytes) { return std::ceil(bytes / kPacketBytes) * kPacketBytes; }
 
 }  // namespace
 
-int kind_of(const Problem& problem, int d, int sum_bytes) {
+int pass_kind_of(const Problem& problem, int d, int sum_bytes) {
   const Axis& axis = problem.axes[d];
   const int64_t taps = most_taps(axis, problem.backward);
   if (!has_spans(axis, problem.backward)) return kLoop;
   if (taps <= kMostUnrolledTaps) return taps;
   const bool scans =
       !axis.adaptive() && most_taps(axis, true) > kMostOverlap && axis.window <= 2 * axis.size;
-  if (scans && sum_bytes == 4 && axis.stride == 1 && axis.window >= kBlockResults &&
-      axis.window <= kMostBlockTaps)
-    return kBlocks;
+  if (scans && sum_bytes == 4 && axis.stride == 1 && axis.window >= kRegisterScanResults &&
+      axis.window <= kMostRegisterScanTaps)
+    return kRegisterScan;
   return !scans ? kLoop : axis.stride == 1 ? kScan : kStridedScan;
 }
 
 Layout::Layout(const Problem& problem, bool aligned, int sum_bytes)
     : problem_(&problem), aligned_(aligned), sum_bytes_(sum_bytes) {
   const Axis& row = problem.axes[kRow];
-  rolls_ = sum_bytes == 4 && !is_vector(kColumn) && row.window == kRolledTaps && row.stride == 1 &&
-           kind_of(problem, kRow, sum_bytes) == kRolledTaps &&
-           kind_of(problem, kColumn, sum_bytes) <= kRolledTaps &&
-           taps_of(row, problem.backward).low > -kRolledTaps &&
-           (is_uniform() || !is_pooled(problem.axes[kDepth]));
+  is_rolling_ = sum_bytes == 4 && !is_vector(kColumn) && row.window == kRollingTaps &&
+                row.stride == 1 && pass_kind_of(problem, kRow, sum_bytes) == kRollingTaps &&
+                pass_kind_of(problem, kColumn, sum_bytes) <= kRollingTaps &&
+                taps_of(row, problem.backward).low > -kRollingTaps &&
+                (is_uniform() || !is_pooled(problem.axes[kDepth]));
   results_.fill(1);
   arrange();
 }
 
-Layout Layout::with(int d, int64_t results) const {
+Layout Layout::with_extent(int d, int64_t results) const {
   Layout other = *this;
   other.results_[d] = results;
   other.arrange();
@@ -71,7 +76,7 @@ Box Layout::box_of_array(bool of_cells) const {
     if (!box.run_axis && box.extents[d] < size) {
       box.run_axis = d;
       box.starts_packets = aligned_ && (d == kChannel ? size : in_array) % packet == 0;
-      // A pass that takes packets starts each run at the start of one.
+      // A vector pass rounds the start of a run down to a packet, so unaligned runs need a gap.
       pitch += box.starts_packets ? 0 : kPacketBytes / sum_bytes_ - 1;
     }
     in_array *= size;
@@ -88,12 +93,14 @@ void Layout::arrange() {
     if (results_[d] == problem_->results(axis) && all - sources_[d] <= kMostUnread * all)
       sources_[d] = all;
   }
-  // Outer axes have whole rows as their lanes, so they are pooled where the tile is largest.
+  // The depth and row passes have whole rows as their lanes, so they run where the tile is largest:
+  // first if it shrinks, and last if it grows. The boxes are listed from the larger end, and
+  // reversed if the tile grows.
   const Box operand = box_of_array(!problem_->backward), result = box_of_array(problem_->backward);
   const bool grows = result.elements > operand.elements;
   boxes_ = {larger_ = grows ? result : operand};
   for (int d = kDepth; d <= kColumn; ++d) {
-    if ((d < kColumn && !is_pooled(problem_->axes[d])) || (d == kRow && rolls_)) continue;
+    if ((d < kColumn && !is_pooled(problem_->axes[d])) || (d == kRow && is_rolling_)) continue;
     Box box = grows ? operand : result;
     if (d < kColumn) {
       const int64_t extent = box.extents[d];
@@ -113,7 +120,7 @@ void Layout::arrange() {
     bytes_ = std::max(bytes_, header_bytes() + bytes_of(boxes_[b - 1]) + bytes_of(boxes_[b]));
 }
 
-// With room to start anywhere within a packet of the array, and to end with one.
+// Includes room for the box to start anywhere within a packet, and to end on a packet boundary.
 double Layout::bytes_of(const Box& box) const {
   const int size = size_of(problem_->dtype);
   return (whole_packets(box.elements * size) + kPacketBytes) / size * box.element_bytes;
@@ -121,7 +128,7 @@ double Layout::bytes_of(const Box& box) const {
 
 int64_t Layout::table_size() const {
   const Sizes& windows = problem_->backward ? sources_ : results_;
-  return is_uniform() ? 0 : (rolls_ ? 1 : windows[kOuter] * windows[kDepth]) * windows[kRow];
+  return is_uniform() ? 0 : (is_rolling_ ? 1 : windows[kOuter] * windows[kDepth]) * windows[kRow];
 }
 
 double Layout::header_bytes() const {
@@ -155,11 +162,11 @@ double Layout::cost() const {
   }
   for (size_t b = 1 + (boxes_[0].element_bytes != sum_bytes_); b < boxes_.size(); ++b) {
     const Box &src = boxes_[b - 1], &dst = boxes_[b];
-    const int d = src.axis, kind = kind_of(*problem_, d, sum_bytes_);
+    const int d = src.axis, kind = pass_kind_of(*problem_, d, sum_bytes_);
     const double taps = most_taps(problem_->axes[d], problem_->backward);
     const double work = kind > kLoop ? kScanCost * (src.elements + dst.elements) / 2
                                      : ((kind == kLoop ? 6 : 3) * taps + 4) * dst.elements;
-    // An item repeats along the lanes or along the lines, but not along its own axis.
+    // An item's trips step through the lanes or a leading axis, never along the summed axis.
     const double lanes = d == kColumn ? dst.extents[kChannel] : dst.pitches[d];
     const double trips =
         kind > kLoop ? taps : std::max(lanes, dst.elements / lanes / dst.extents[d]);

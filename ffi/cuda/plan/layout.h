@@ -1,5 +1,4 @@
-// Where a tile of a given shape lies in shared memory, from pass to pass, and roughly what it
-// costs.
+// Arranges the buffers of a tile of a given shape in shared memory, and estimates its cost.
 #pragma once
 
 #include <array>
@@ -14,40 +13,44 @@ using Sizes = std::array<int64_t, kRank>;
 
 constexpr double kBlockCost = 300 * kThreads;  // instructions that do not depend on a tile's size
 
-constexpr double kItemCost = 90;  // before its first trip
+// The instructions that an item spends on its indices, before its first trip.
+constexpr double kItemCost = 90;
 
-// A buffer. Those of the operand and the result follow their arrays' pitches modulo a packet.
+// One buffer in shared memory, measured in elements. The pitches of the operand's and the result's
+// boxes equal their arrays' modulo a packet, so that transfers can move whole packets.
 struct Box {
   Sizes extents, pitches;
-  int run_axis;         // the axes after it are whole
-  bool starts_packets;  // whether every run is known to
+  int run_axis;         // the innermost axis that the tile cuts, or 0 if it cuts none
+  bool starts_packets;  // whether every run is known to start on a packet boundary
   int element_bytes;
-  bool is_of_cells;  // laid out like them along its inner axes, or else like the windows
-  int axis;          // that is summed on the way to the next box
-  double elements;
+  bool is_of_cells;  // whether its inner axes are laid out like the cells, or like the windows
+  int axis;          // the axis that the pass from this box to the next one sums
+  double elements;   // including gaps
 };
 
-int kind_of(const Problem& problem, int d, int sum_bytes);
+// The PassKind that sums axis d, or the number of taps if the pass is unrolled.
+int pass_kind_of(const Problem& problem, int d, int sum_bytes);
 
 class Layout {
  public:
-  // Tiles of one result. The problem has kRank axes.
+  // Starts with a tile of one result. The problem must have kRank axes, and outlive the layout.
   Layout(const Problem& problem, bool aligned, int sum_bytes);
-  Layout with(int d, int64_t results) const;
+  Layout with_extent(int d, int64_t results) const;
 
   const Problem& problem() const { return *problem_; }
   const Sizes& results() const { return results_; }
   const Sizes& sources() const { return sources_; }
   int sum_bytes() const { return sum_bytes_; }
-  bool is_uniform() const;
+  bool is_uniform() const;  // whether all windows have the same divisor
 
-  // In the order of their use. Each lies at the other end of shared memory from the one before.
+  // The boxes in the order of their use. They alternate between the two ends of shared memory,
+  // since only two are live at a time.
   const std::vector<Box>& boxes() const { return boxes_; }
   int64_t offset(size_t box) const;
-  int64_t table_size() const;
+  int64_t table_size() const;  // entries in the table of divisors
 
-  // Whether one pass sums both the rows and the columns.
-  bool rolls() const { return rolls_; }
+  // Whether a rolling 3x3 pass sums both the rows and the columns.
+  bool is_rolling() const { return is_rolling_; }
 
   // Whether the pass along axis d can take a packet at a time.
   bool is_vector(int d) const;
@@ -63,10 +66,10 @@ class Layout {
   double header_bytes() const;
 
   const Problem* problem_;
-  bool aligned_, rolls_;
+  bool aligned_, is_rolling_;
   int sum_bytes_;
   Sizes results_, sources_;
-  Box larger_;  // of the operand's and the result's
+  Box larger_;  // the operand's box or the result's, whichever has more elements
   std::vector<Box> boxes_;
   double bytes_;
 };

@@ -11,30 +11,36 @@
 namespace jaxpool::cuda {
 namespace {
 
-constexpr int64_t kLongestChain = 128;  // float32 additions that stay within the promised error
-constexpr double kMostCost = 100;  // instructions for each element read or written, if efficient
-constexpr int kSectorBytes = 32;   // the least that memory delivers
-constexpr int kLeastBlockBytes = 2048;  // that are worth a block
-constexpr double kFewElements = 4096;   // for which only the launch counts
-constexpr int kLineBytes = 128;
-constexpr int64_t kMostStripRows = 8;     // and twice as many where rows share work
-constexpr double kMostStripLoads = 5;     // for each element read or written
-constexpr double kMostLongOverlap = 1.5;  // loads for each source, since strips share no sums
-// A tile moves float32 nearly as fast as a copy, so there the last few blocks must not linger.
-constexpr int kLeastFloatRounds = 4;
+// The most float32 additions in sequence that stay within the promised error.
+constexpr int64_t kLongestChain = 128;
+// A plan is efficient up to this many instructions for each element read or written.
+constexpr double kMostCost = 100;
+constexpr int kSectorBytes = 32;        // the smallest transfer from global memory
+constexpr int kLeastBlockBytes = 2048;  // less traffic than this is not worth another block
+// Smaller calls count as this many elements, since the launch dominates their time.
+constexpr double kFewElements = 4096;
+constexpr int kCacheLineBytes = 128;
+constexpr int64_t kMostStripRows = 8;  // doubled where neighbouring rows share work
+// Strips may make this many loads for each element read or written.
+constexpr double kMostStripLoads = 5;
+// Strips of long windows share no sums, so they may load each source only this often on average.
+constexpr double kMostLongOverlap = 1.5;
+// The tile kernel moves float32 nearly as fast as a copy. So there, strips of long windows must
+// fill the GPU this many times over, or their last few blocks would take too much of the time.
+constexpr int kLeastFloatWaves = 4;
 
 // The most additions that one sum goes through.
-int64_t chain_of(const Problem& problem) {
+int64_t longest_chain_of(const Problem& problem) {
   int64_t chain = 0;
   for (int d = kDepth; d <= kColumn; ++d) {
     const int64_t taps = most_taps(problem.axes[d], problem.backward);
-    chain += kind_of(problem, d, sizeof(float)) == kLoop ? taps / 4 + 5 : taps;
+    chain += pass_kind_of(problem, d, sizeof(float)) == kLoop ? taps / 4 + 5 : taps;
   }
   return chain;
 }
 
-// The next larger extent along axis d that cuts it evenly, in whole sectors if it can.
-int64_t larger(const Problem& problem, int d, int64_t now) {
+// The tile extent to try after `now`. It cuts axis d evenly, and into whole sectors if it can.
+int64_t next_extent(const Problem& problem, int d, int64_t now) {
   const int64_t all = problem.results(problem.axes[d]),
                 sector = kSectorBytes / size_of(problem.dtype);
   const int64_t unit = d == kChannel ? sector
@@ -45,10 +51,11 @@ int64_t larger(const Problem& problem, int d, int64_t now) {
   return std::min(ceil_div(ceil_div(all, tiles), unit) * unit, all);
 }
 
+// Finds the fastest tile shape that fits shared memory.
 struct Search {
   Device device;
   std::optional<Layout> best = {};
-  double least_cost = INFINITY;  // of any, even one whose few tiles leave the GPU idle
+  double least_cost = INFINITY;  // of all layouts tried, even those with too few tiles to be fast
 
   double time(const Layout& layout) const {
     return layout.cost() * std::max(device.busy_blocks / layout.tiles(), 1.0);
@@ -58,11 +65,11 @@ struct Search {
   void run(const Layout& layout, int d) {
     const Problem& problem = layout.problem();
     for (int64_t extent = 0; extent < problem.results(problem.axes[d]);) {
-      const Layout next = layout.with(d, extent = larger(problem, d, extent));
+      const Layout next = layout.with_extent(d, extent = next_extent(problem, d, extent));
       if (next.bytes() > device.shared_bytes) return;
       if (d > 0) {
         run(next, d - 1);
-      } else if (next.tiles() < kNarrowLimit) {
+      } else if (next.tiles() < kIndexLimit) {
         least_cost = std::min(least_cost, next.cost());
         if (!best || time(next) < time(*best)) best = next;
       }
@@ -70,42 +77,45 @@ struct Search {
   }
 };
 
-// Whether threads can each sum a whole long window. That takes enough of them to hide the latency,
-// whole lines of channels, and no more than one chain of additions.
+// Whether each thread can sum a whole long window. That needs enough threads to hide the latency,
+// channels that fill a cache line, and sums short enough for float32.
 bool suits_long_strips(const Problem& problem, Device device) {
   const int64_t rows = most_taps(problem.axes[kRow], false),
                 columns = most_taps(problem.axes[kColumn], false);
   const double results = problem.result_elements(), size = size_of(problem.dtype);
   const double blocks = results * size / (kThreads * kPacketBytes);
   return !problem.backward && !is_pooled(problem.axes[kDepth]) && columns > kMostUnrolledTaps &&
-         rows * ceil_div<int64_t>(columns, kLoadedTaps) + kLoadedTaps <= kLongestChain &&
+         rows * ceil_div<int64_t>(columns, kTapsLoadedAtOnce) + kTapsLoadedAtOnce <=
+             kLongestChain &&
          results * rows * columns <= kMostLongOverlap * problem.source_elements() &&
-         problem.axes[kChannel].size * size >= kLineBytes &&
-         blocks >= device.busy_blocks * (size > 2 ? kLeastFloatRounds : 1);
+         problem.axes[kChannel].size * size >= kCacheLineBytes &&
+         blocks >= device.busy_blocks * (size > 2 ? kLeastFloatWaves : 1);
 }
 
+// Returns false if the strip kernel does not suit the problem.
 bool plan_strips(Problem problem, Device device, Plan& plan) {
   const bool is_long = suits_long_strips(problem, device);
-  // Strips run down a lone pooled axis, if the channels alone keep a warp's accesses together.
+  // If only the columns are pooled, treat them as the rows, so that strips run along them. The
+  // channels alone must then be wide enough to coalesce the accesses of a warp.
   if (!is_long && problem.axes[kRow].size * problem.axes[kRow].windows == 1 &&
-      problem.axes[kChannel].size * size_of(problem.dtype) >= kLineBytes)
+      problem.axes[kChannel].size * size_of(problem.dtype) >= kCacheLineBytes)
     std::swap(problem.axes[kRow], problem.axes[kColumn]);
   const int64_t packet = kPacketBytes / size_of(problem.dtype),
                 channels = problem.axes[kChannel].size;
   const auto taps = [&](int d) { return most_taps(problem.axes[d], problem.backward); };
   const Axis& row = problem.axes[kRow];
   Strips& s = plan.strips;
-  s.column_taps = taps(kColumn), s.is_deep = is_pooled(problem.axes[kDepth]);
+  s.column_taps = taps(kColumn), s.pools_depth = is_pooled(problem.axes[kDepth]);
   const bool is_uniform = has_uniform_divisors(problem);
-  s.weighs = problem.backward && !is_uniform;
-  // A packet of half precision leaves no registers to both roll and weigh.
-  s.rolls = !(s.weighs && packet > 4) && row.window == kRolledTaps && row.stride == 1 &&
-            s.column_taps == kRolledTaps;
+  s.divides_sources = problem.backward && !is_uniform;
+  // A packet of half precision leaves too few registers for both rolling sums and source divisors.
+  s.is_rolling = !(s.divides_sources && packet > 4) && row.window == kRollingTaps &&
+                 row.stride == 1 && s.column_taps == kRollingTaps;
   const double results = problem.result_elements();
-  const double loads = results * taps(kDepth) * (s.rolls ? 1 : taps(kRow)) * taps(kColumn);
+  const double loads = results * taps(kDepth) * (s.is_rolling ? 1 : taps(kRow)) * taps(kColumn);
   bool suits = problem.dtype != DType::kF64 && channels % packet == 0 &&
-               results / packet < kNarrowLimit &&
-               (results + problem.source_elements()) / problem.axes[kOuter].size < kNarrowLimit &&
+               results / packet < kIndexLimit &&
+               (results + problem.source_elements()) / problem.axes[kOuter].size < kIndexLimit &&
                loads <= kMostStripLoads * (results + problem.source_elements());
   for (int d = kDepth; d <= kColumn; ++d)
     suits &=
@@ -115,7 +125,7 @@ bool plan_strips(Problem problem, Device device, Plan& plan) {
   s.rows = problem.results(row);
   const int64_t longest =
       std::clamp<int64_t>(results / packet / (2 * device.busy_blocks * kThreads), 1,
-                          is_long ? 1 : kMostStripRows << (s.rolls || problem.backward));
+                          is_long ? 1 : kMostStripRows << (s.is_rolling || problem.backward));
   s.strip_rows = ceil_div(s.rows, ceil_div<int64_t>(s.rows, longest)), s.items = 1;
   for (int64_t d = kChannel, src = 1, dst = 1; d >= 0; --d) {
     const Axis& axis = problem.axes[d];
@@ -128,7 +138,8 @@ bool plan_strips(Problem problem, Device device, Plan& plan) {
   }
   const double divisor = uniform_divisor(problem);
   s.scale = {float(divisor), float(1 / divisor)};
-  s.divides = !problem.backward && !has_exact_reciprocal(problem) && !(is_uniform && packet > 4);
+  s.divides_results =
+      !problem.backward && !has_exact_reciprocal(problem) && !(is_uniform && packet > 4);
   plan.kernel = Kernel::kStrips, plan.grid = ceil_div(s.items, kThreads), plan.is_efficient = true;
   return true;
 }
@@ -142,11 +153,11 @@ void plan_any_rank(const Problem& problem, Plan& plan) {
   shape.divisor = problem.divisor, shape.results = problem.result_elements();
   const auto taps = [&](int d) { return most_taps(shape.axes[d], problem.backward); };
   for (int d = 0; d < shape.rank; ++d)
-    shape.shared_axis = taps(d) >= taps(shape.shared_axis) ? d : shape.shared_axis;
-  for (shape.group = 1; shape.group < kThreads && shape.group * 8 <= taps(shape.shared_axis);)
+    shape.split_axis = taps(d) >= taps(shape.split_axis) ? d : shape.split_axis;
+  for (shape.group = 1; shape.group < kThreads && shape.group * 8 <= taps(shape.split_axis);)
     shape.group *= 2;
   plan.kernel = Kernel::kAnyRank;
-  plan.grid = std::min(ceil_div(shape.results, kThreads / shape.group), kNarrowLimit);
+  plan.grid = std::min(ceil_div(shape.results, kThreads / shape.group), kIndexLimit);
   plan.shared_bytes = kThreads * sizeof(double);
 }
 
@@ -164,9 +175,9 @@ Plan make_plan(Problem problem, bool aligned, Device device) {
       std::clamp<int64_t>(problem.bytes() / kLeastBlockBytes, 1, device.busy_blocks);
   Plan plan{};
   plan.dtype = problem.dtype;
-  if (axes.size() == kRank && std::all_of(axes.begin(), axes.end(), is_narrow)) {
+  if (axes.size() == kRank && std::all_of(axes.begin(), axes.end(), fits_32_bits)) {
     if (aligned && plan_strips(problem, device, plan)) return plan;
-    const bool doubles = problem.dtype == DType::kF64 || chain_of(problem) > kLongestChain;
+    const bool doubles = problem.dtype == DType::kF64 || longest_chain_of(problem) > kLongestChain;
     Search search{device};
     search.run(Layout(problem, aligned, doubles ? 8 : 4), kChannel);
     if (const auto& layout = search.best) {

@@ -13,16 +13,18 @@ enum class Kernel { kStrips, kTileOfFloats, kTileOfDoubles, kAnyRank };
 
 constexpr int kMostAxes = 32;  // as many as a kernel's parameters can hold
 
-// Plans are the same for every GPU. Tests vary these, so that small arrays get all kinds of tiles.
+// The planner's model of a GPU. Real calls always use the defaults. Tests vary them, so that small
+// arrays get all kinds of tiles.
 struct Device {
-  int shared_bytes = 48 << 10;  // that a block gets unasked
-  int busy_blocks = 264;        // two for each multiprocessor of a large GPU
+  int shared_bytes = 48 << 10;  // the most that a block gets without opting in
+  int busy_blocks = 264;        // enough to fill a large GPU: two for each multiprocessor
 };
 
 struct AnyRank {
   Axis axes[kMostAxes];
   int rank, backward;
-  int group, shared_axis;  // so many threads share the taps of each result, along this axis
+  // `group` threads compute each result, and divide its taps along split_axis among them.
+  int group, split_axis;
   double divisor;
   int64_t results;
 };
@@ -35,11 +37,13 @@ struct Plan {
   AnyRank any_rank;
   int64_t grid;
   int shared_bytes;
-  // Whether it does a bounded amount of work for each element. If not, XLA's own code is better.
+  // Whether the kernel does a bounded amount of work for each element. If not, XLA's code is
+  // better.
   bool is_efficient;
 };
 
-// `aligned` says whether both buffers start at multiples of 16 bytes. The result is not empty.
+// `aligned` says whether both buffers start at multiples of 16 bytes. The result array must not be
+// empty.
 Plan make_plan(Problem problem, bool aligned, Device device = {});
 
 }  // namespace jaxpool::cuda

@@ -1,4 +1,8 @@
-// Index arithmetic that takes few instructions, for the planner and the kernels alike.
+// Constants and cheap index arithmetic, shared by the planner and the kernels.
+//
+// Cells are the elements of the unpooled array. The forward pass reads cells and writes windows,
+// and the backward pass does the reverse. "Sources" are whichever a call reads, and "results"
+// whichever it writes. A result's taps are the sources that it sums.
 #pragma once
 
 #include <cstdint>
@@ -7,10 +11,13 @@
 
 namespace jaxpool::cuda {
 
-constexpr int kThreads = 256;       // per block
-constexpr int kResidentBlocks = 4;  // on a multiprocessor, which sets registers and shared memory
-constexpr int kPacketBytes = 16;    // the widest access
-constexpr int kMostUnrolledTaps = 5, kRolledTaps = 3;
+constexpr int kThreads = 256;  // per block
+// The blocks that should fit a multiprocessor at once, which limits each thread's registers.
+constexpr int kResidentBlocks = 4;
+constexpr int kPacketBytes = 16;  // a packet is a thread's widest load or store
+constexpr int kMostUnrolledTaps = 5, kRollingTaps = 3;
+
+// The strip and tile kernels see every array as these axes. Only the middle three can be pooled.
 enum { kOuter, kDepth, kRow, kColumn, kChannel, kRank };
 
 // Divides numbers below 2^31 by a multiplication and a shift (Granlund and Montgomery).
@@ -38,7 +45,8 @@ struct FastDivisor {
   }
 };
 
-// Ranges that follow one formula, without a branch: those of an axis with no dilation.
+// Maps index i to the range from (i * pitch + low) / divisor up to (i * pitch + high) / divisor,
+// clipped to [0, limit). This one formula gives the taps of any undilated axis without a branch.
 struct Spans {
   int32_t pitch, low, high, limit;
   FastDivisor divisor;

@@ -4,7 +4,8 @@
 namespace jaxpool::cuda {
 
 cudaError_t load_kernels() {
-  thread_local int loaded = -1;  // XLA asks before every execution
+  // XLA calls this before every execution, so each thread remembers the device it last loaded.
+  thread_local int loaded = -1;
   int device;
   cudaError_t status = cudaGetDevice(&device);
   if (status != cudaSuccess || device == loaded) return status;
@@ -14,6 +15,7 @@ cudaError_t load_kernels() {
          {Kernel::kStrips, Kernel::kTileOfFloats, Kernel::kTileOfDoubles, Kernel::kAnyRank}) {
       plan.dtype = dtype, plan.kernel = kernel;
       dispatch(plan, nullptr, nullptr, [&](auto function, auto&&...) {
+        // Asking for its attributes loads a kernel.
         cudaFuncAttributes attributes;
         if (status == cudaSuccess) status = cudaFuncGetAttributes(&attributes, function);
       });

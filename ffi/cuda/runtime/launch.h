@@ -7,8 +7,8 @@
 
 namespace jaxpool::cuda {
 
-// Loads every kernel on the current device. A launch would otherwise load its own, which waits for
-// the device, and so for any collective that is running there.
+// Loads every kernel on the current device. Otherwise the first launch of a kernel would load it.
+// Loading waits for the device, so it can hang beside a running collective.
 cudaError_t load_kernels();
 
 // Queues the plan's kernel. It neither allocates nor waits, so a command buffer can record it.
