@@ -1,4 +1,14 @@
-"""Fast average pooling for JAX."""
+"""Fast average pooling for JAX.
+
+The public names are those exported here and by the front ends `jaxpool.torch` and `jaxpool.onnx`.
+The folders are private layers, and each imports only from those listed after it:
+
+- `_api` checks the arguments and describes the windows as a `Pooling`.
+- `_primitives` defines the JAX primitives and their transformation rules.
+- `_lowering` turns a primitive into custom calls or plain XLA operations.
+- `_native` loads the compiled kernels.
+- `_core` holds the geometry, dtypes and array helpers that the layers share.
+"""
 
 from jaxpool import onnx, torch
 from jaxpool._api.average import avg_pool, quantized_avg_pool

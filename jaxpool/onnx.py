@@ -27,7 +27,11 @@ def _pooled_axes(call: Call) -> tuple[int, ...]:
 
 
 def _same_padding(auto_pad: str, size: int, extent: int, stride: int) -> tuple[int, int]:
-    """Unlike the core's "SAME", this crops where the windows stop short of the last cell."""
+    """The (low, high) padding for "SAME_UPPER" or "SAME_LOWER".
+
+    Unlike "SAME" in `avg_pool`, the total is negative, and so crops, where the windows stop short
+    of the last cell.
+    """
     total = extent - 1 - (size - 1) % stride
     if auto_pad == "SAME_LOWER":
         low = (total + 1) // 2
@@ -59,7 +63,7 @@ def average_pool(
     call = Call(x)
     axes = _pooled_axes(call)
     rank = len(axes)
-    if isinstance(auto_pad, bytes):  # as a model's attributes hold it
+    if isinstance(auto_pad, bytes):  # ONNX models store string attributes as bytes
         auto_pad = auto_pad.decode()
     call.choice("auto_pad", auto_pad, ("NOTSET", "", *_AUTO_PADS))
     sides = call.integers("pads", 0 if pads is None else pads, 2 * rank, minimum=0)
@@ -83,7 +87,7 @@ def average_pool(
         padding.append((low, high))
         windows.append((low + size + reach - extent) // stride + 1)
     if 0 in windows and all(jax.export.is_symbolic_dim(n) or n >= 0 for n in windows):
-        # ONNX allows an axis with no window, and the core does not.
+        # ONNX allows an axis with no window. `avg_pool` refuses one, so make the empty result here.
         return jnp.broadcast_to(global_average_pool(x), (*call.shape[:2], *windows))
     return average.avg_pool(
         call.inputs,

@@ -37,7 +37,7 @@ def _pooled_axes(call: Call, rank: int) -> tuple[int, ...]:
 
 
 def _exceeds(a: int, b: int) -> bool:
-    """Whether a > b. Symbolic sizes for which that is open get the benefit of the doubt."""
+    """Whether a > b is certain. It is False if the answer depends on a symbolic size."""
     return max_size(a - b, 1) == a - b
 
 
@@ -57,7 +57,7 @@ def _avg_pool(
         call.refuse("input.shape", call.shape, "has no channels")
 
     def per_axis(name: str, value: Any, minimum: int) -> list[int]:
-        lone = is_sequence(value) and len(value) == 1  # PyTorch repeats it
+        lone = is_sequence(value) and len(value) == 1  # PyTorch uses one entry for all axes
         return call.integers(name, entries_of(value)[0] if lone else value, rank, minimum)
 
     window = per_axis("kernel_size", kernel_size, 1)
@@ -91,7 +91,8 @@ def _adaptive_avg_pool(rank: int, input: ArrayLike, output_size: OptionalInts) -
         None if size is None and rank > 1 else call.integer("output_size", output_size, size, 0)
         for size in call.per_axis("output_size", output_size, rank)
     ]
-    # The core has no empty windows, so such an axis gets one window, which is then dropped.
+    # `adaptive_avg_pool` refuses an output size of 0, so such an axis gets one window, which is
+    # then sliced away.
     pooled = resize.adaptive_avg_pool(
         call.inputs, [1 if size == 0 else size for size in sizes], axes=axes
     )

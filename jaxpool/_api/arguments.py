@@ -18,7 +18,7 @@ from jaxpool._core.geometry import (
     is_static,
 )
 
-# As `type` statements, these keep their names in `help`.
+# These are `type` statements so that `help` shows their names rather than their expansions.
 type Int = int | np.integer[Any]
 type Ints = Int | Sequence[Int] | NDArray[np.integer[Any]] | jax.Array
 type OptionalInts = Ints | Sequence[Int | None]
@@ -29,7 +29,7 @@ LIMIT = 2**31  # window extents, strides and padding stay below this
 
 
 def is_sequence(value: object) -> bool:
-    if isinstance(value, int | tuple | list):  # the usual cases, quickly
+    if isinstance(value, int | tuple | list):  # a fast path for the usual types
         return not isinstance(value, int)
     if hasattr(value, "ndim"):  # an array of any library
         return bool(value.ndim)
@@ -37,20 +37,26 @@ def is_sequence(value: object) -> bool:
 
 
 def entries_of(sequence: Any) -> list[Any]:
-    """Under `jit`, indexing even a closed-over array would give traced values."""
+    """The entries of `sequence`, as a list.
+
+    A concrete JAX array is read with `tolist`, because under `jit` indexing it would give tracers.
+    """
     is_concrete = isinstance(sequence, jax.Array) and not isinstance(sequence, jax.core.Tracer)
     return sequence.tolist() if is_concrete else list(sequence)
 
 
 class Call:
-    """One call of a public function. Each error names an argument, its value and the shape."""
+    """Holds the inputs of one call to a public function, and checks the other arguments.
+
+    `refuse` raises the errors, which name the argument, its value and the shape of the inputs.
+    """
 
     def __init__(self, inputs: ArrayLike) -> None:
         if not arrays.is_array(inputs):
             raise TypeError(f"inputs must be an array, not {type(inputs).__name__}")
         array = arrays.as_array("inputs", inputs)
         self.shape: tuple[Size, ...] = array.shape
-        self.dtype = array.dtype  # as it was given
+        self.dtype = array.dtype  # the dtype before `without_wrapping`
         if not arrays.holds_numbers(self.dtype):
             self.refuse("inputs.dtype", self.dtype, "must hold numbers", TypeError)
         self.inputs = arrays.without_wrapping(array)
@@ -112,7 +118,7 @@ class Call:
         return value
 
     def array(self, name: str, value: Any, *, is_real: bool) -> Array:
-        """An argument that may be traced, and is to be broadcast against the inputs."""
+        """Converts and checks an array argument. It may be traced, unlike the static ones."""
         array = arrays.as_array(name, value)
         if not arrays.holds_numbers(array.dtype):
             self.refuse(name, value, "must hold numbers", TypeError)

@@ -1,4 +1,4 @@
-"""Turns what users hold, from any library, into arrays that JAX reads rightly."""
+"""Converts array-like arguments from any library into arrays that JAX reads correctly."""
 
 from collections.abc import Sequence
 from typing import Any, Protocol
@@ -24,7 +24,7 @@ type ArrayLike = jax.typing.ArrayLike | HasArray | HasJaxArray
 type ArrayOrList = ArrayLike | Sequence[Any]
 type Array = jax.Array | NDArray[Any]
 
-# By argument, the call that does what a masked array in that place asks for.
+# For each argument, the call to suggest when it is given a NumPy masked array.
 _INSTEAD_OF_MASKED = {
     "inputs": "jaxpool.masked_avg_pool(a.data, ~np.ma.getmaskarray(a), ...)",
     "weights": "jaxpool.weighted_avg_pool(inputs, a.filled(0), ...), or for equal weights "
@@ -39,7 +39,7 @@ def is_array(value: object) -> bool:
 
 
 def as_array(name: str, value: Any) -> Array:
-    """The argument `name`, which may be a nested list. What lies on the host stays there."""
+    """Converts the argument `name`, which may be a nested list. Host data stays in NumPy."""
     if isinstance(value, jax.Array) or not is_static(value):
         return value if isinstance(value, jax.Array) else jnp.asarray(value)
     if isinstance(value, list | tuple):
@@ -58,19 +58,22 @@ def as_array(name: str, value: Any) -> Array:
 
 
 def holds_numbers(dtype: np.dtype) -> bool:
-    """NumPy counts durations as integers, and knows nothing of bfloat16."""
-    kind = getattr(dtype, "kind", "")  # which a random key's dtype lacks
+    """Whether `dtype` is boolean or numeric.
+
+    NumPy's type hierarchy will not do: it counts timedelta64 as an integer, and omits bfloat16.
+    """
+    kind = getattr(dtype, "kind", "")  # a PRNG key's dtype has no `kind`
     return kind in ("b", "i", "u", "f", "c") or (kind == "V" and jnp.issubdtype(dtype, jnp.number))
 
 
 def without_wrapping(x: Array) -> Array:
-    """`x`, in a dtype that JAX keeps. It would cut 64-bit integers down to their low 32 bits."""
+    """Converts 64-bit NumPy integers to floats. Without x64, JAX would wrap them to 32 bits."""
     if isinstance(x, np.ndarray) and x.dtype.kind in "iu" and x.dtype.itemsize == 8:
         return x.astype(result_dtype(x.dtype))
     return x
 
 
 def labels_of(value: object) -> tuple[Any, ...] | None:
-    """The names of an xarray's axes."""
+    """The axis names of an xarray `DataArray`, or None for a value that has none."""
     labels = getattr(value, "dims", None)
     return labels if isinstance(labels, tuple) else None

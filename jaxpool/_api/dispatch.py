@@ -1,4 +1,4 @@
-"""Hands a checked pooling to the primitive, in a dtype that it takes."""
+"""Passes an array to the pooling primitive, converted to a dtype that the primitive supports."""
 
 import functools
 

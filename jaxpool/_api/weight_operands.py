@@ -17,15 +17,18 @@ def _with_rank(x: jax.Array, rank: int) -> jax.Array:
 
 
 def _varying_like(x: jax.Array, other: jax.Array) -> jax.Array:
-    """`x`, typed to vary between the devices of a shard_map wherever `other` does.
+    """`x`, typed as varying over every shard_map axis that `other` varies over.
 
-    A product would do that too, but checkify takes a NaN that passes through one for a fault.
+    A multiplication would do that too, but checkify reports any NaN that passes through one.
     """
     return jnp.where(jax.lax.full_like(other, 1, bool, shape=()), x, x)
 
 
 def _alike(x: jax.Array, other: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """Both, with one sharding. `other` broadcasts to `x`, which also varies wherever it does."""
+    """Gives `x` and `other`, which broadcasts to `x`, matching shardings.
+
+    Inside a shard_map, `x` is also made to vary over every mesh axis that `other` varies over.
+    """
     joint = jnp.ones_like(x) * jnp.ones_like(other, x.dtype)
     if jax.typeof(joint) != jax.typeof(x):
         x = _varying_like(mesh_types.sharded_like(x, joint), joint)
@@ -33,9 +36,10 @@ def _alike(x: jax.Array, other: jax.Array) -> tuple[jax.Array, jax.Array]:
 
 
 def narrowed(weights: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """Weights on the host, in `dtype`. A power of two first brings in any outside its range.
+    """Casts NumPy weights to `dtype`, first scaling them by a power of two if they would not fit.
 
-    If they lie too far apart for that, they stay float64 where JAX allows it.
+    A common scale does not change a weighted mean. If the weights lie too far apart for any scale,
+    they stay float64 where JAX allows it.
     """
     if weights.dtype.kind != "f" or weights.dtype.itemsize <= dtype.itemsize:
         return weights.astype(dtype)
@@ -44,7 +48,8 @@ def narrowed(weights: np.ndarray, dtype: np.dtype) -> np.ndarray:
     least, most = sizes.min(initial=np.inf, where=counted), sizes.max(initial=0, where=counted)
     if limits.smallest_normal <= least and most <= limits.max:
         return weights.astype(dtype)
-    # The least shift that leaves every weight normal, and the most that leaves every one finite.
+    # `lowest` is the least exponent shift that leaves every weight normal, and `highest` is the
+    # greatest that leaves every weight finite.
     lowest, highest = limits.minexp + 1 - np.frexp(least)[1], limits.maxexp - 1 - np.frexp(most)[1]
     if lowest <= highest:
         return np.ldexp(weights, (lowest + highest) // 2).astype(dtype)
@@ -55,7 +60,8 @@ def narrowed(weights: np.ndarray, dtype: np.dtype) -> np.ndarray:
             f"weights range from {least:.3g} to {most:.3g}, which no scale brings into {dtype}. "
             "Set jax_enable_x64, or set the negligible ones to 0"
         )
-    # Such are the tails of an exponential. Half the range is left for the products.
+    # The smallest weights must underflow, as in the tails of an exponential. Scale up to keep more
+    # of them, but leave half the exponent range for the products with the inputs.
     return np.ldexp(weights, max(highest - limits.maxexp // 2, 0)).astype(dtype)
 
 
@@ -70,7 +76,7 @@ def weighted_means(
     implementation: Implementation,
 ) -> jax.Array:
     dtype = result_dtype(x.dtype)
-    if weights.dtype == "float64" and not is_mask:  # whose range the sums then need
+    if weights.dtype == "float64" and not is_mask:  # the sums need the weights' range
         x = x.astype("complex128" if jnp.iscomplexobj(x) else "float64")
     real = jnp.finfo(sum_dtype(x.dtype)).dtype
     w = weights.astype(bool) if is_mask else weight_gradients.finite_at_zeros(weights)

@@ -143,7 +143,8 @@ def _weighted_pool(
     fill = call.array("fill_value", fill_value, is_real=dtype.kind != "c")
     if not _broadcasts(fill.shape, shape := sums.result_shape(call.shape, backward=False)):
         call.refuse("fill_value.shape", fill.shape, f"does not broadcast to the result's {shape}")
-    # JAX would narrow the host's 64-bit numbers first, which can turn them into zeros.
+    # Convert NumPy operands here. Without x64, JAX would narrow them to 32 bits first, which can
+    # turn nonzero numbers into zeros.
     if isinstance(w, np.ndarray):
         w = w.astype(bool) if is_mask else weight_operands.narrowed(w, np.finfo(dtype).dtype)
     if isinstance(fill, np.ndarray):

@@ -32,9 +32,10 @@ from jaxpool._core.geometry import (
     min_size,
 )
 
-_MOST_EXACT_TAPS = 2**16  # 8-bit numbers, whose sum float32 holds
+_MOST_EXACT_TAPS = 2**16  # float32 holds the sum of this many 8-bit numbers exactly
 _PADDING_NAMES = ("VALID", "SAME", "SAME_LOWER", "CAUSAL")
-# What other libraries call the borders, and the `pad_mode` of each.
+# Maps the names of padding modes, ours and other libraries', to `pad_mode`. It supplies the hint in
+# the error for passing such a name as `padding`.
 _BORDER_NAMES = {mode: mode for mode in get_args(PadMode)} | {
     "circular": "wrap",
     "periodic": "wrap",
@@ -46,7 +47,11 @@ _BORDER_NAMES = {mode: mode for mode in get_args(PadMode)} | {
 
 
 def _positions(call: Call, axes: Any, name: str, sizes: Any) -> list[int]:
-    """The pooled axes, in the caller's order. `sizes` is the argument `name`."""
+    """The indices of the pooled axes, in the caller's order.
+
+    `sizes` is the window or output shape, and `name` is what errors call that argument. Without
+    `axes`, the `len(sizes)` axes before the last are pooled.
+    """
     rank = len(call.shape)
     if axes is not None:
         entries = entries_of(axes) if is_sequence(axes) else [axes]
@@ -96,7 +101,8 @@ def _reaches_limit(*sizes: Size) -> bool:
     return any(isinstance(size, int) and abs(size) >= LIMIT for size in sizes)
 
 
-# Symbolic sizes are equal only if they are written alike, so these follow `jax.lax`'s formulas.
+# Symbolic sizes compare equal only if they are written alike, so this function and `_count_windows`
+# follow the formulas of `jax.lax`.
 def _named_padding(name: str, axis: FixedAxis) -> tuple[Size, Size]:
     if name == "VALID":
         return 0, 0
@@ -117,11 +123,12 @@ def _count_windows(axis: FixedAxis, ceil_mode: bool) -> Size:
     return max_size(windows, 0)
 
 
-@functools.lru_cache(1024)  # eager calls come here every time
+@functools.lru_cache(1024)  # every eager call repeats this check
 def _has_empty_window(axis: FixedAxis, count_include_pad: bool) -> bool:
-    # Between two windows that count something, a window can count nothing only by stepping over
-    # the whole counted range. Whether it does depends on its start modulo the dilation, and at
-    # most `span` residues hit, so the first span + 1 windows show a miss if there is one.
+    # The first and the last window are always checked. If both count a tap, a window between them
+    # can be empty only if its dilation steps over the whole counted range. That depends on its
+    # start modulo the dilation, and at most `span` residues land in the range, so the first span +
+    # 1 windows include an empty one if there is any.
     begin, end = axis.counted_range(count_include_pad)
     span = max(end - begin, 0)
     suspects = np.arange(min(span + 1, axis.windows) if axis.dilation > span else 1)
@@ -200,7 +207,12 @@ def fixed_pooling(
 
 
 def _keeping_constants(axes: list[Axis]) -> list[Axis]:
-    """Has whole ratios go by area too, unless their plain means of 8-bit numbers are exact."""
+    """Makes sure that area resizing keeps a constant 8-bit image exactly constant.
+
+    Axes that shrink by a whole ratio arrive here as plain fixed windows. Their means are exact on
+    every platform if the tap count is a power of two and float32 holds the sum. Otherwise those
+    axes are pooled by area too.
+    """
     whole = [a for a in axes if isinstance(a, FixedAxis) and a.is_static and a.window > 1]
     taps = math.prod(axis.window for axis in whole)
     if taps.bit_count() == 1 and taps <= _MOST_EXACT_TAPS:

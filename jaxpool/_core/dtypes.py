@@ -9,7 +9,7 @@ NATIVE_DTYPES = BYTE_DTYPES | {*map(jnp.dtype, ("float32", "float64", "bfloat16"
 
 
 def result_dtype(dtype: np.dtype) -> np.dtype:
-    """Integers and booleans are promoted as in `jnp.mean`."""
+    """The dtype of a mean. Integers and booleans are promoted as in `jnp.mean`."""
     dtype = jax.dtypes.canonicalize_dtype(dtype)
     if jnp.issubdtype(dtype, jnp.inexact):
         return dtype

@@ -1,4 +1,4 @@
-"""Floating-point arithmetic that XLA must not approximate, or that passes a dtype's range."""
+"""Floating-point arithmetic that XLA must not approximate, or that exceeds a dtype's range."""
 
 from collections.abc import Callable
 from typing import NamedTuple, Self
@@ -10,29 +10,33 @@ from jax import lax
 
 
 def exact_quotient(sums: jax.Array, divisors: jax.Array) -> jax.Array:
-    """XLA turns a division by a constant or a broadcast into a multiplication by the reciprocal.
+    """`sums / divisors`, written so that XLA keeps it a division.
 
-    So this makes the divisor depend on the sum.
+    XLA turns a division by a constant or a broadcast into a multiplication by the reciprocal, which
+    rounds twice. Making the divisor depend on the sum prevents that.
     """
     return sums / jnp.where(jnp.isnan(sums), sums, divisors)
 
 
 def power_of_two(exponent: jax.Array, dtype: np.dtype) -> jax.Array:
-    """Exactly, or else the nearest one that is a normal number."""
+    """Exactly `2**exponent`, with the exponent clipped to the range of normal numbers."""
     info = np.finfo(dtype)
     biased = exponent.clip(info.minexp, info.maxexp - 1) + (info.maxexp - 1)
     return lax.bitcast_convert_type(biased << info.nmant, dtype)
 
 
 class Unbounded(NamedTuple):
-    """The numbers `fraction * 2**exponent`. Zeros, infinities and NaNs are their own fraction."""
+    """Numbers held as `fraction * 2**exponent`, so that they can exceed the range of a float.
+
+    A zero, an infinity or a NaN is stored as the fraction.
+    """
 
     fraction: jax.Array
     exponent: jax.Array
 
     @classmethod
     def of(cls, x: jax.Array) -> Self:
-        """With fractions from 1 up to 2. Subnormal numbers count as zero."""
+        """Splits `x` so that 1 <= |fraction| < 2. Subnormal numbers count as zero."""
         info = np.finfo(x.dtype)
         bias, field = info.maxexp - 1, (2 * info.maxexp - 1) << info.nmant
         bits = lax.bitcast_convert_type(x, f"int{info.bits}")
@@ -41,16 +45,17 @@ class Unbounded(NamedTuple):
         return cls(fraction, ((bits & field) >> info.nmant) - bias)
 
     def rounded(self, shift: int = 0) -> jax.Array:
-        """Times `2**shift`, as plain numbers again."""
+        """These numbers times `2**shift`, as ordinary floats, which may overflow or underflow."""
         exponent, dtype = self.exponent + shift, self.fraction.dtype
         half = exponent >> 1
         return self.fraction * power_of_two(half, dtype) * power_of_two(exponent - half, dtype)
 
     def sums(self, pool: Callable[[jax.Array], jax.Array]) -> Self:
-        """Of a sum pool. Each window takes the largest of three scales at which its sum is finite.
+        """Applies the sum pool `pool` to these numbers.
 
-        Whatever underflows at that scale is too small to count beside what overflowed at the next.
-        Together the scales span the products and quotients of any two numbers.
+        It pools at three scales, and each window takes the largest scale at which its sum is
+        finite. A term that underflows there is negligible beside those that overflowed at the next
+        larger scale. Together the scales span the products and quotients of any two floats.
         """
         step = np.finfo(self.fraction.dtype).maxexp * 5 // 4
         best = pool(self.rounded(-step))
@@ -64,9 +69,10 @@ class Unbounded(NamedTuple):
 
 
 def toward_one(x: jax.Array, axes: tuple[int, ...]) -> jax.Array:
-    """The powers of two that bring `x` up or down to 1, where along `axes` it all lies on one side.
+    """A power of two for each slice of `x` along `axes`, which scales that slice toward 1.
 
-    Zeros are left out. No other number overflows or underflows for it.
+    If all the slice's nonzero magnitudes lie on one side of 1, the factor brings the nearest into
+    [1, 2). Otherwise the factor is 1. So multiplying by it neither overflows nor underflows.
     """
     sizes = abs(lax.stop_gradient(x))
     largest = sizes.max(axes, keepdims=True)

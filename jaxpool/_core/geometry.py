@@ -1,4 +1,13 @@
-"""Where the windows of a pooling lie. The native twin of this file is ffi/geometry.h."""
+"""Where the windows of a pooling lie. ffi/geometry.h is the C++ counterpart of this file.
+
+These terms are used throughout the package:
+
+- A cell is an element of the input along a pooled axis, and a window gives one of the output.
+- A tap is one place that a window reads, which is either a cell or padding.
+- A border is padding that repeats cells, as every `PadMode` but "constant" does.
+- Forward is the pooling, from cells to windows. Backward is its transpose, used for gradients.
+- `position` usually means the index of a pooled axis among the axes of the array.
+"""
 
 import dataclasses
 import math
@@ -12,7 +21,8 @@ from jaxpool._core.dtypes import result_dtype
 
 Size = Any  # an int, or one of jax.export's symbolic sizes, which cannot always be compared
 PadMode = Literal["constant", "edge", "reflect", "symmetric", "wrap"]
-# Only the lowering asks for the last two. They are "xla" with one operation, or one for each tap.
+# Users pass "ffi", "xla" or None, which lets the lowering choose. The last two strings are internal
+# forms of "xla": a single reduce_window, or a sum with one slice for each tap.
 Implementation = Literal["ffi", "xla", "reduce_window", "slices"] | None
 
 
@@ -20,7 +30,8 @@ def is_static(*sizes: Size) -> bool:
     return {*map(type, sizes)} <= {int} or not any(map(jax.export.is_symbolic_dim, sizes))
 
 
-# JAX's own take microseconds on plain integers, which eager calls would pay many times.
+# JAX's max_dim and min_dim take microseconds even on plain integers, and an eager pooling would pay
+# that many times.
 def max_size(a: Size, b: Size) -> Size:
     return max(a, b) if type(a) is type(b) is int else jax.core.max_dim(a, b)
 
@@ -39,7 +50,10 @@ def ceil_div(a: Size, b: Size) -> Size:
 
 
 def mirrored(position: Any, edge: Any, mode: PadMode) -> Any:
-    """The cell that a position before the cell `edge` repeats, in "reflect" or "symmetric"."""
+    """The cell that "reflect" or "symmetric" padding repeats at `position`.
+
+    `edge` is the index of the axis's first cell, and `position` lies before it.
+    """
     return 2 * edge - position - int(mode == "symmetric")
 
 
@@ -58,6 +72,7 @@ class FixedAxis:
 
     @classmethod
     def tiled(cls, windows: Size, window: Size) -> Self:
+        """An axis that `windows` adjacent windows of `window` cells cover exactly."""
         return cls(windows * window, windows, window, stride=window)
 
     @property
@@ -66,12 +81,12 @@ class FixedAxis:
 
     @property
     def span(self) -> Size:
-        """The positions from the first window's first tap to the last window's last."""
+        """The length from the first window's first tap through the last window's last tap."""
         return (self.windows - 1) * self.stride + self.extent
 
     @property
     def data_end(self) -> Size:
-        """Cells from here on are cropped."""
+        """The end of the cells that may be read. A negative `pad_high` crops the rest."""
         return self.size + min_size(self.pad_high, 0)
 
     @property
@@ -89,7 +104,10 @@ class FixedAxis:
         )
 
     def counted_range(self, count_include_pad: bool) -> tuple[Size, Size]:
-        """The positions whose taps count toward the divisor. Padding that holds data does."""
+        """The range [begin, end) in which a tap counts toward the divisor.
+
+        A border always counts, because it holds data.
+        """
         if count_include_pad or self.pad_mode != "constant":
             return -self.pad_low, self.size + self.pad_high
         return 0, self.data_end
@@ -112,8 +130,8 @@ class FixedAxis:
 class AdaptiveAxis:
     """An axis whose window i covers [floor(i * size / windows), ceil((i + 1) * size / windows)).
 
-    If `by_area`, a cell's weight is its overlap with the interval before that is rounded. Overlaps
-    are whole numbers, in units that make a window `lengths[0]` long and a cell `lengths[1]`.
+    If `by_area`, each cell is weighted by its overlap with the unrounded interval. Overlaps are
+    whole numbers, in units that make a window `lengths[0]` long and a cell `lengths[1]` long.
     """
 
     size: Size
@@ -139,7 +157,7 @@ Axis = FixedAxis | AdaptiveAxis
 
 @dataclasses.dataclass(frozen=True)
 class Rounding:
-    """How the means of 8-bit cells return to their dtype."""
+    """How the means of 8-bit cells are rounded back to the input's dtype."""
 
     zero_point: int
     ties_away: bool
@@ -147,16 +165,16 @@ class Rounding:
 
 @dataclasses.dataclass(frozen=True)
 class Pooling:
-    """A linear map from cells to windows: the static parameter of both primitives.
+    """A linear map from cells to windows, and the static parameter of the pooling primitives.
 
-    It holds nothing about unpooled axes, so it survives batching and sharding.
+    It holds no sizes of unpooled axes, so it stays valid when those are batched or sharded.
     """
 
-    positions: tuple[int, ...]  # of the pooled axes in the array, ascending
+    positions: tuple[int, ...]  # the indices of the pooled axes in the array, ascending
     axes: tuple[Axis, ...]
     count_include_pad: bool = True
     divisor: float | None = None
-    rounding: Rounding | None = None  # then the map is no longer linear, but has no gradient either
+    rounding: Rounding | None = None  # makes the map nonlinear, so it has no gradient
 
     @property
     def is_global(self) -> bool:
@@ -169,7 +187,7 @@ class Pooling:
         return {p: axis for p, axis in self.items() if isinstance(axis, FixedAxis)}
 
     def bordered_axes(self) -> dict[int, FixedAxis]:
-        """Those whose padding repeats cells."""
+        """The axes whose padding repeats cells, by position."""
         return {p: axis for p, axis in self.fixed_axes().items() if axis.pad_mode != "constant"}
 
     def area_axes(self) -> dict[int, AdaptiveAxis]:
@@ -193,4 +211,5 @@ class Pooling:
         return dataclasses.replace(self, positions=tuple(p + (p >= batch) for p in self.positions))
 
     def undivided(self) -> Self:
+        """The sum pool over the same windows."""
         return dataclasses.replace(self, divisor=1.0, rounding=None)

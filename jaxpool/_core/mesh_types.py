@@ -1,4 +1,4 @@
-"""How the type of an array on an explicit mesh says which of its axes are sharded."""
+"""Reads and changes the sharding that an array's type carries on an explicit mesh."""
 
 import math
 from collections.abc import Sequence
@@ -25,7 +25,10 @@ def splits_of(aval: Any, positions: Sequence[int]) -> tuple[Split, ...]:
 
 
 def even_splits(aval: Any, positions: Sequence[int], shape: Sequence[Size]) -> tuple[Split, ...]:
-    """Those of `aval` for an array of `shape`. Axes that no longer split evenly are replicated."""
+    """The splits of `aval` at `positions`, carried over to an array of `shape`.
+
+    An axis whose new size does not divide evenly among its devices is replicated instead.
+    """
     return tuple(
         split if shape[p] % devices_of(aval.sharding, split) == 0 else None
         for p, split in zip(positions, splits_of(aval, positions), strict=True)
@@ -44,7 +47,7 @@ def is_sharded(aval: Any) -> bool:
 
 
 def sharded_like(x: jax.Array, other: jax.Array) -> jax.Array:
-    """`x`, sharded as `other` is along the axes where it is as long."""
+    """`x`, sharded like `other` on axes where their sizes match, and replicated on the rest."""
     own, aval = jax.typeof(x), jax.typeof(other)
     pairs = zip(x.shape, other.shape, aval.sharding.spec.partitions, strict=False)
     splits = tuple(split if n == m else None for n, m, split in pairs)

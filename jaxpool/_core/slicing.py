@@ -1,7 +1,7 @@
 """Linear operations along one axis of an array, for static and symbolic sizes alike.
 
-None takes a strided slice or pads between cells. Each of those is the other's transpose, and XLA's
-partitioner miscompiles the second along a sharded axis.
+They avoid interior padding, which XLA's partitioner miscompiles along a sharded axis. They also
+avoid strided slices, because JAX transposes those into interior padding.
 """
 
 from collections.abc import Sequence
@@ -22,12 +22,15 @@ def replaced(values: Sequence[Any], position: int, *new: Any) -> tuple[Any, ...]
 
 
 def along(vector: Indices, position: int, rank: int) -> Indices:
-    """`vector`, ready to broadcast against axis `position` of an array."""
+    """Reshapes `vector` to broadcast against axis `position` of an array with `rank` axes."""
     return vector.reshape(replaced((1,) * rank, position, *vector.shape))
 
 
 def fits_table(entries: int) -> bool:
-    """Whether to work out a table while tracing. That saves a kernel, but slows compiling."""
+    """Whether a table is small enough to compute with NumPy while tracing.
+
+    A constant table saves a kernel at run time, but slows compilation.
+    """
     return entries <= 4096
 
 
@@ -42,7 +45,7 @@ def indices(size: Size) -> jax.Array:
 
 
 def cut(x: jax.Array, position: int, begin: Size, length: Size) -> jax.Array:
-    """The `length` cells from `begin` on, with zeros where there are none."""
+    """The `length` cells from `begin` on, with zeros wherever that range lies outside `x`."""
     size = x.shape[position]
     low, high = -begin, begin + length - size
     if is_static(size, begin, length):
@@ -77,7 +80,7 @@ def every(x: jax.Array, position: int, begin: Size, count: Size, step: int) -> j
 
 
 def repeat(x: jax.Array, position: int, copies: Size, step: Size) -> jax.Array:
-    """Turns each cell into `step`: first `copies` of it, and then zeros."""
+    """Replaces each cell with `step` cells: `copies` copies of it, followed by zeros."""
     shape = replaced(x.shape, position, x.shape[position], copies)
     x = jnp.broadcast_to(jnp.expand_dims(x, position + 1), shape)
     return join_axes(cut(x, position + 1, 0, step), position)

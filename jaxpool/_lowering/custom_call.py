@@ -13,7 +13,8 @@ from jaxpool._lowering import context
 from jaxpool._native import handlers
 
 _ADAPTIVE = FixedAxis(size=0, windows=0, window=0)  # window 0 marks an adaptive axis
-_MODES = ("constant", "edge", "reflect", "symmetric", "wrap", "area")  # calls store their indices
+# The `mode` attribute holds indices into this tuple, so exported programs depend on its order.
+_MODES = ("constant", "edge", "reflect", "symmetric", "wrap", "area")
 
 
 def _mode(axis: Axis) -> int:
@@ -45,8 +46,8 @@ def attributes(pooling: Pooling) -> dict[str, Any]:
 def _partitioning(ctx: Any, pooling: Pooling, batch_rank: int) -> dict[str, Any]:
     """Attributes that let XLA run the call on shards of the leading `batch_rank` axes.
 
-    A pooled axis gets a factor of its own in the operand and another in the result, so no sharding
-    passes through it.
+    In the Shardy rule, a pooled axis has one factor in the operand and a different one in the
+    result, so no sharding propagates along it.
     """
 
     def mapping(factors: Sequence[int]) -> Any:
@@ -66,16 +67,21 @@ def _partitioning(ctx: Any, pooling: Pooling, batch_rank: int) -> dict[str, Any]
 
 
 def _with_whole_pooled_axes(x: Any, pooling: Pooling) -> Any:
-    """Forbids the partitioner to split them, and leaves it the others. That needs no mesh."""
+    """Constrains the pooled axes of `x` to be unsharded, and leaves the other axes open.
+
+    The constraint names no mesh axis, so an empty mesh is enough.
+    """
     axes = ", ".join("{}" if p in pooling.positions else "{?}" for p in range(x.type.rank))
     return sdy.sharding_constraint(x, ir.Attribute.parse(f"#sdy.sharding<mesh<[]>, [{axes}]>"))
 
 
 def lower(ctx: Any, x: Any, pooling: Pooling, *, backward: bool) -> Any:
-    """XLA splits a custom call only along leading axes, which it takes for a batch.
+    """Emits the custom call, with what the partitioner needs to split its unpooled axes.
 
-    So to split a channel axis, all count as such, and constraints keep the pooled ones whole.
-    Should one be split all the same, its `size` makes the handler refuse it.
+    XLA splits a custom call only along leading axes that are declared to be batch axes. To let it
+    split a channel axis, which follows a pooled one, all axes are declared so, and sharding
+    constraints keep the pooled axes whole. If one is split anyway, the handler sees that the buffer
+    disagrees with the `size` attribute, and fails.
     """
     target = handlers.BACKWARD_TARGET if backward else handlers.FORWARD_TARGET
     shape = ctx.avals_in[0].shape
@@ -86,7 +92,7 @@ def lower(ctx: Any, x: Any, pooling: Pooling, *, backward: bool) -> Any:
     has_channels = (
         any(n > 1 and p not in pooling.positions for p, n in enumerate(shape) if p > leading)
         and context.may_span_devices(ctx)
-        and jax.config.jax_use_shardy_partitioner  # the constraints are Shardy's
+        and jax.config.jax_use_shardy_partitioner  # only Shardy reads the constraints
     )
     extra = _partitioning(ctx, pooling, len(shape) if has_channels else leading)
     call = jax.ffi.ffi_lowering(target, extra_attributes=extra)

@@ -14,5 +14,5 @@ CPU = Platform(
 )
 CUDA = Platform("cuda", obstacle=handlers.cuda_obstacle, beats_xla=choice.beats_xla)
 
-# Those of this build, after the one that stands for all others.
+# The fallback for platforms without kernels, followed by the platforms that this build supports.
 PLATFORMS = [Platform(), *(p for p in (CPU, CUDA) if p.name in handlers.MODULES)]

@@ -1,8 +1,9 @@
-"""The lowering rule of the two plain primitives.
+"""The lowering rule of the forward and backward primitives of unweighted pooling.
 
-It settles the implementation, and then takes the first rewrite that applies. A rewrite gives the
-pooling as a function of simpler ones, which come back here in their turn. What no rewrite takes is
-one custom call.
+The rule chooses the implementation, and then applies the first rewrite that matches. A rewrite
+takes a `Request`, and returns None or a JAX function that computes the result. Any simpler poolings
+that the function binds come back through this rule. A pooling that no rewrite matches becomes one
+custom call.
 """
 
 from collections.abc import Callable
@@ -23,7 +24,7 @@ _REWRITES: list[Callable[[Request], ArrayFunction | None]] = [
     eight_bit.rounded_from_sums,
     borders.written_out,
     moving_averages.as_slices,
-    passes.in_plain_xla,  # so those below see only poolings that are bound for a custom call
+    passes.in_plain_xla,  # takes all but "ffi", so the rewrites below see only "ffi"
     symbolic.with_static_attributes,
     eight_bit.widened,
     staging.in_stages,
@@ -31,7 +32,7 @@ _REWRITES: list[Callable[[Request], ArrayFunction | None]] = [
 
 
 def _why_no_custom_call(request: Request) -> str | None:
-    """The reason, if no rewrite could bring the pooling to one."""
+    """Why the pooling cannot use a custom call even after rewrites, or None if it can."""
     platform, pooling = request.platform, request.pooling
     if platform.name is None:
         wanted = {*(request.ctx.platforms or request.ctx.module_context.platforms)}
@@ -52,6 +53,7 @@ def _why_no_custom_call(request: Request) -> str | None:
 
 
 def _kernels_pay(request: Request) -> bool:
+    """Whether the custom call is expected to be faster than XLA operations."""
     platform, pooling = request.platform, request.pooling
     # XLA fuses a broadcast into its consumer, where a custom call must write it out.
     is_broadcast = request.backward and pooling.is_global
@@ -64,7 +66,10 @@ def _kernels_pay(request: Request) -> bool:
 
 
 def settled(request: Request) -> Request:
-    """`request` with the default's choice made, or else the error that "ffi" calls for."""
+    """`request` with implementation=None resolved to "ffi" or "xla".
+
+    Raises ValueError if the user asked for "ffi" and no custom call can serve.
+    """
     if request.implementation not in (None, "ffi"):
         return request
     reason = _why_no_custom_call(request)

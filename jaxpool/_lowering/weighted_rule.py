@@ -14,7 +14,11 @@ from jaxpool._native import handlers
 
 
 def _fits_custom_call(request: Request) -> bool:
-    """XLA cannot partition it, and exported programs never hold it."""
+    """Whether the weighted custom call can serve this request.
+
+    XLA cannot partition that call, because its operands broadcast. So it is not used where the
+    partitioner may split it, which includes every exported program.
+    """
     x, w, totals, _ = request.ctx.avals_in
     return (
         request.platform.takes_weights
@@ -35,7 +39,10 @@ def lower(
     is_mask: bool,
     **params: Any,
 ) -> Any:
-    """`bind` and `bind_backward` are those of the plain primitives, which share `params`."""
+    """Emits the weighted custom call, or else sum pools between elementwise operations.
+
+    `bind` and `bind_backward` bind the unweighted primitives, which take the same `params`.
+    """
     pooling = params["pooling"]
     request = Request(ctx, pooling, backward, platform, params["implementation"], bind)
     if _fits_custom_call(request) and rule.settled(request).uses_kernels:

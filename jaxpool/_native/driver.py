@@ -5,11 +5,11 @@ import re
 from collections.abc import Sequence
 
 _LIBRARY = "libcuda.so.1"
-_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76  # among a device's attributes
+_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76  # values of CUdevice_attribute
 
 
 def _ask(function: str, *arguments: int) -> int:
-    """What the function returns through its first argument, or 0 if it fails."""
+    """Calls a driver function, and returns the int it writes to its first argument, or else 0."""
     answer = ctypes.c_int()
     getattr(ctypes.CDLL(_LIBRARY), function)(ctypes.byref(answer), *arguments)
     return answer.value
@@ -24,7 +24,7 @@ def version() -> int:
 
 
 def _cards() -> list[int]:
-    """The visible cards' architectures, such as 90 for sm_90. This takes none of their memory."""
+    """The visible GPUs' architectures, such as 90 for sm_90. Asking allocates no GPU memory."""
     ctypes.CDLL(_LIBRARY).cuInit(0)
     devices = [_ask("cuDeviceGet", i) for i in range(_ask("cuDeviceGetCount"))]
     return [
@@ -39,7 +39,10 @@ def name_of(cuda_version: int) -> str:
 
 
 def _serves(architecture: str, card: int, *, compiles_ptx: bool) -> bool:
-    """Of an architecture as CMake writes it: 80-real is machine code, 80-virtual PTX, 80 both."""
+    """Whether code built for `architecture` runs on a GPU of architecture `card`.
+
+    `architecture` is in CMake's notation: 80-real is machine code, 80-virtual is PTX, 80 is both.
+    """
     built = int(re.split(r"\D", architecture)[0])
     has_code = not architecture.endswith("-virtual") and built // 10 == card // 10
     has_ptx = not architecture.endswith("-real") and compiles_ptx
@@ -47,9 +50,10 @@ def _serves(architecture: str, card: int, *, compiles_ptx: bool) -> bool:
 
 
 def obstacle(toolkit: int, architectures: Sequence[str]) -> str | None:
-    """Why kernels of such a build cannot run here, with the remedy.
+    """Why kernels built with `toolkit` for `architectures` cannot run here, and the remedy.
 
-    A machine with no driver has none, since it can only be compiling for another.
+    The result is None if they can run. It is also None on a machine with no driver, which can only
+    be compiling for another machine.
     """
     driver = version()
     if not driver:

@@ -25,7 +25,8 @@ EXPORT_DISABLED_CHECKS = tuple(map(jax.export.DisabledSafetyCheck.custom_call, _
 
 
 def _load(name: str) -> ModuleType:
-    # A handler built on newer headers would register silently and then break its whole back end.
+    # A handler built against newer jaxlib headers would register without an error, and then break
+    # its whole XLA backend.
     module = importlib.import_module(name)
     built = module.JAXLIB_VERSION
     if tuple(map(int, built.split("."))) > jaxlib.version.__version_info__:
@@ -50,7 +51,10 @@ if importlib.util.find_spec("jaxpool._cuda"):
 
 @functools.cache
 def cuda_obstacle() -> str | None:
-    """Why the CUDA module cannot run here. Asking starts the driver, so the import does not."""
+    """Why the CUDA kernels cannot run here, or None if nothing stops them.
+
+    The check initialises the driver, so it runs on first use rather than at import.
+    """
     return driver.obstacle(MODULES["cuda"].TOOLKIT, MODULES["cuda"].ARCHITECTURES.split())
 
 
@@ -60,7 +64,8 @@ for _target, _direction in _DIRECTIONS.items():
         jax.ffi.register_ffi_target(_target, getattr(_module, _direction), platform=_xla_name)
     jax.ffi.register_ffi_target_as_batch_partitionable(_target)
 
-# For the CPU alone. Exported programs never hold these.
+# The weighted targets exist only on the CPU. Exported programs never contain them, so their names
+# need no version.
 WEIGHTED_FORWARD_TARGET = "jaxpool_weighted_pool_forward"
 WEIGHTED_BACKWARD_TARGET = "jaxpool_weighted_pool_backward"
 jax.ffi.register_ffi_target(WEIGHTED_FORWARD_TARGET, MODULES["cpu"].weighted_forward)

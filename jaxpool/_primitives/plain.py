@@ -1,10 +1,10 @@
-"""The forward and backward primitives and their rules.
+"""The forward and backward primitives of unweighted pooling, and their rules.
 
 Pooling is linear, and each primitive is the other's transpose. So the VJP is the backward
 primitive, nothing is saved for it, and derivatives of every order follow.
 
-Their parameters are the `pooling`, the `implementation`, and as `splits` the mesh axes that each
-pooled axis of the result is sharded over.
+Their parameters are `pooling`, `implementation` and `splits`. `splits` gives, for each pooled axis
+of the result, the mesh axes that it is sharded over.
 """
 
 import functools
@@ -23,7 +23,8 @@ from jaxpool._lowering.cpu import fusion
 
 forward_p = Primitive("avg_pool")
 backward_p = Primitive("avg_pool_transpose")
-_placed_forward_p = Primitive("placed_avg_pool")  # forward, once its producers are known
+# Lowering replaces `forward_p` with this primitive, after inspecting what produces its operand.
+_placed_forward_p = Primitive("placed_avg_pool")
 
 
 def forward_params(
@@ -67,7 +68,10 @@ def _batch(
 
 
 def _on_partial_sums(primitive: Primitive, x: Any, *, pooling: Pooling, **params: Any) -> Any:
-    """JAX holds an unreduced array as its partial sums, stacked along leading axes."""
+    """Pools an unreduced array, which JAX holds as partial sums stacked along leading axes.
+
+    Pooling is linear, so those axes can be treated as a batch.
+    """
     aval = jax.typeof(x)
     result = abstract_eval(primitive is backward_p, aval, pooling=pooling, **params)
     (stacked,) = aval.lower_val(x)
@@ -93,8 +97,10 @@ def _lower_after_producers(ctx: Any, x: Any, **params: Any) -> Any:
 
 _register(forward_p)
 _register(backward_p)
-# A rule that JAX caches is lowered apart from its program, so it cannot see its operand's
-# producers. One that it does not cache cannot differ by platform in an export. Hence two steps.
+# `forward_p` is lowered in two steps. JAX lowers a cacheable rule apart from the program, where it
+# cannot see the operand's producers, but an uncacheable rule cannot differ by platform in an
+# export. So an uncacheable rule inspects the producers and binds `_placed_forward_p`, which has a
+# cacheable rule for each platform.
 mlir.register_lowering(forward_p, _lower_after_producers, cacheable=False)
 _placed_forward_p.def_abstract_eval(functools.partial(abstract_eval, False))
 for _primitive in _placed_forward_p, backward_p:

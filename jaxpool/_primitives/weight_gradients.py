@@ -24,10 +24,10 @@ mlir.register_lowering(_finite_cotangent_p, lambda _, x: [x])
 
 @jax.custom_jvp
 def finite_at_zeros(weights: jax.Array) -> jax.Array:
-    """`weights`. The gradient of a zero among them is 0 where it would overflow.
+    """Returns `weights`, but replaces the gradient of a zero weight with 0 if it is not finite.
 
-    Such a weight often hides a huge placeholder. Its gradient goes on to be multiplied by the mask
-    that made it zero, and an infinity would then turn the whole gradient into NaN.
+    A zero weight often hides a huge placeholder in the inputs, so its gradient can overflow. That
+    gradient is then multiplied by the mask that made the weight zero, and inf * 0 would be NaN.
     """
     return weights
 
@@ -35,7 +35,7 @@ def finite_at_zeros(weights: jax.Array) -> jax.Array:
 @finite_at_zeros.defjvp
 def _finite_at_zeros_jvp(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
     (w,), (dw,) = primals, tangents
-    if dw.dtype == jax.dtypes.float0:  # as integers have
+    if dw.dtype == jax.dtypes.float0:  # integer weights have float0 tangents
         return w, dw
     return finite_at_zeros(w), jnp.where(w == 0, _finite_cotangent_p.bind(dw), dw)
 
@@ -50,15 +50,20 @@ def of_forward(
     is_mask: bool,
     **params: Any,
 ) -> jax.Array:
-    """The tangent (pool(dw x) - means pool(dw)) / pool(w), which never squares a total."""
+    """The tangent of the means due to `dw`: (pool(dw * x) - means * pool(dw)) / pool(w).
+
+    Unlike the usual quotient rule, this form does not square pool(w), which could overflow.
+    """
     pooling = params["pooling"]
     pool = functools.partial(plain.pool, pooling=pooling, implementation=params["implementation"])
-    # A NaN that is in no mean must not reach its weight's gradient.
+    # Zero the cells that contribute to no mean, and the placeholders (NaN, infinite or huge) under
+    # zero weights, so that they do not reach the weights' gradient.
     splits = mesh_types.splits_of(jax.typeof(w), pooling.positions)
     uses = plain.backward_p.bind(has_mean.astype(w.dtype), **params | {"splits": splits})
     is_placeholder = (w == 0) & ~(abs(widen(x)) < 2.0 ** (jnp.finfo(w.dtype).maxexp * 3 // 4))
     cells = jnp.where((uses > 0) & ~is_placeholder, widen(x), 0)
-    # A tangent may be near 1, or on the weights' own scale. Going halfway leaves room for both.
+    # `dw` may be near 1 or on the scale of the weights. Scaling the weights only halfway toward 1,
+    # in the exponent, keeps both cases in range.
     factor = power_of_two(Unbounded.of(toward_one(w, pooling.positions)).exponent >> 1, w.dtype)
     w, dw = w * factor, dw * factor
     change = pool(dw * cells) - jnp.where(has_mean, means, 0) * pool(dw)
@@ -68,7 +73,7 @@ def of_forward(
 def of_backward(
     g: jax.Array, w: jax.Array, dw: jax.Array, has_mean: jax.Array, *, is_mask: bool, **params: Any
 ) -> jax.Array:
-    """The tangent of w transpose(g / pool(w))."""
+    """The tangent due to `dw` of the backward primitive, w * pool_transpose(g / pool(w))."""
     pooling, implementation = params["pooling"], params["implementation"]
     factor = toward_one(w, pooling.positions)
     w, dw = w * factor, dw * factor

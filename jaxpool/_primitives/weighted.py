@@ -1,10 +1,14 @@
-"""The primitive pair of weighted means, and their rules.
+"""The forward and backward primitives of weighted means, and their rules.
 
-Both take an array, weights, the totals of those over each window, and a scalar fill value. Forward
-is pool(weights * x) / pool(weights), or the fill value where a total is 0. Backward is its
-transpose in x. The totals spare a pooling and mark the windows that have a mean; derivatives go
-through the weights alone. The operands are sharded alike, and the array varies between devices
-wherever another operand does. The parameters are those of `_primitives`, and `is_mask`.
+Both take four operands: an array x, the weights, each window's total weight, and a scalar fill
+value. Forward gives pool(weights * x) / pool(weights), or the fill value where the total is 0.
+Backward is its transpose in x.
+
+Passing the totals saves a pooling and marks the windows that have a mean. Their tangents are
+ignored, because the derivative in the weights accounts for them.
+
+Callers must shard the operands alike. In a shard_map, x must vary over every mesh axis that another
+operand varies over. The parameters are those of the primitives in plain.py, and `is_mask`.
 """
 
 import functools
@@ -34,14 +38,15 @@ def _jvp(
     primitive: Primitive, primals: Sequence[Any], tangents: Sequence[Any], **params: Any
 ) -> tuple[jax.Array, jax.Array]:
     (x, w, totals, _), (dx, dw, _, dfill) = primals, map(ad.instantiate_zeros, tangents)
-    moves = [type(tangent) is not ad.Zero for tangent in tangents]
+    has_tangent = [type(tangent) is not ad.Zero for tangent in tangents]
     y, terms = primitive.bind(*primals, **params), []
-    if moves[0] or moves[3]:
+    if has_tangent[0] or has_tangent[3]:
         terms.append(primitive.bind(dx, w, totals, dfill, **params))
-    if moves[1] and primitive is backward_p:
+    if has_tangent[1] and primitive is backward_p:
         terms.append(weight_gradients.of_backward(x, w, dw, totals != 0, **params))
-    elif moves[1]:
-        # Each cell's derivative is its distance from the mean, which must not be rounded yet.
+    elif has_tangent[1]:
+        # A weight's derivative is proportional to its cell's distance from the mean, so means that
+        # were rounded to half precision are computed again in full precision.
         means = y if y.dtype == w.dtype else primitive.bind(widen(x), *primals[1:], **params)
         terms.append(weight_gradients.of_forward(x, w, dw, totals != 0, means, **params))
     return y, functools.reduce(jnp.add, terms) if terms else jnp.zeros_like(y)

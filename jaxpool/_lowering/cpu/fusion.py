@@ -1,6 +1,7 @@
 """Chooses the poolings that XLA does better on a CPU, by fusing them with their producers.
 
-A custom call has its operand written out. That costs more than a light window's arithmetic.
+A custom call forces its operand to be written to memory. For small windows, that costs more than
+the pooling's arithmetic.
 """
 
 import math
@@ -11,9 +12,11 @@ from jaxpool._core.geometry import Implementation, Pooling, is_static
 from jaxpool._lowering.cpu.producers import producers_of
 from jaxpool._lowering.xla import fixed_sums
 
-_MOST_WINDOW_TAPS = 128  # that one chain of additions sums accurately
+_MOST_WINDOW_TAPS = 128  # the most that one chain of additions sums accurately
 _MOST_SLICES = 16
-_MOST_REPEATS = 3  # of a cheap producer, one for each window that holds a cell
+# Slices recompute a fused producer once for each window that holds a cell. A cheap producer may be
+# computed up to this many times.
+_MOST_REPEATS = 3
 _LEAST_HALF_CHANNELS = 32  # with fewer, XLA's reduce_window is far slower than the kernels
 
 
@@ -39,13 +42,14 @@ def fused_form(ctx: Any, x: Any, pooling: Pooling) -> Implementation:
     channels = channels if is_static(channels) else _LEAST_HALF_CHANNELS
     is_disjoint = all(map(fixed_sums.is_disjoint, axes))
     if producers.has_contraction:
-        # A training step stores the contraction's result anyway.
+        # Fusion gains nothing if the contraction's result has another reader, as in a training
+        # step, because the result is then stored anyway.
         if not (producers.has_private_contraction and is_disjoint and channels > 1):
             return None
         return "reduce_window" if taps <= _MOST_WINDOW_TAPS else "xla"
     if taps > _MOST_SLICES:
         return None
-    if operand.dtype.itemsize == 2:  # XLA vectorises its slices poorly
+    if operand.dtype.itemsize == 2:  # XLA vectorises half-precision slices poorly
         return "reduce_window" if is_disjoint and channels >= _LEAST_HALF_CHANNELS else None
     repeats = taps / math.prod(min(axis.stride, axis.window) for axis in axes)
     is_padded = any(axis.overhangs(count_include_pad=False) != (0, 0) for axis in axes)

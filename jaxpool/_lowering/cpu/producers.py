@@ -11,7 +11,7 @@ _CHEAP |= {"negate", "not", "or", "select", "square", "subtract"}
 _COSTLY = {"cosine", "divide", "erf", "erfc", "exponential", "exponential_minus_one", "log"}
 _COSTLY |= {"log_plus_one", "logistic", "power", "rsqrt", "sine", "sqrt", "tanh"}
 _RELABELLINGS = {"reshape", "sharding_constraint"}
-_MOST_VISITS = 200  # which bounds the time that lowering takes
+_MOST_VISITS = 200  # limits the search, and so the time that lowering takes
 
 
 type Path = list[Any]  # the arrays from a contraction's result down to the operand
@@ -22,9 +22,9 @@ class Producers:
     """The operations that XLA could fuse into whatever reads an array."""
 
     has_elementwise: bool = False
-    has_costly: bool = False  # elementwise operations that should not be repeated
+    has_costly: bool = False  # an elementwise operation that is too slow to recompute
     has_contraction: bool = False  # a convolution or a matrix product
-    has_private_contraction: bool = False  # one whose result nothing else has read so far
+    has_private_contraction: bool = False  # a contraction with no other reader lowered so far
 
 
 class _Search:
@@ -32,11 +32,14 @@ class _Search:
 
     def __init__(self, functions: Any) -> None:
         self.found = Producers()
-        self.fusible: set[Any] = set()  # operations
+        self.fusible: set[Any] = set()  # the operations that could fuse with the pooling
         self._functions, self._visits = functions, 0
 
     def paths_to(self, value: Any, calls: tuple[Any, ...] = ()) -> list[Path]:
-        """`calls` are those that lead to the function which holds `value`."""
+        """The paths from contractions to `value`, through elementwise operations.
+
+        `calls` is the stack of call operations that leads to the function containing `value`.
+        """
         self._visits += 1
         if self._visits > _MOST_VISITS:
             return []
@@ -52,7 +55,8 @@ class _Search:
         if name == "call":
             function = self._functions[ir.FlatSymbolRefAttr(operation.attributes["callee"]).value]
             *_, end = function.regions[0].blocks[0].operations
-            if len(operation.results) == 1:  # others would be residuals, which need the producers
+            # Further results would be residuals, which need the producers' values too.
+            if len(operation.results) == 1:
                 self.fusible |= {operation, end.operation}
             result = end.operands[ir.OpResult(value).result_number]
             return self.paths_to(result, (*calls, operation))

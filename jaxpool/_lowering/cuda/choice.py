@@ -1,4 +1,4 @@
-"""Whether the default takes the CUDA kernels. The classes follow times from an H100."""
+"""Chooses between the CUDA kernels and XLA for implementation=None, from timings on an H100."""
 
 import math
 
@@ -12,16 +12,18 @@ from jaxpool._lowering.request import Request
 from jaxpool._lowering.xla.fixed_sums import is_disjoint
 from jaxpool._lowering.xla.passes import MOST_JOINT_TAPS
 
-_MOST_LIGHT_OVERLAP = 4  # windows on a cell; with 9, XLA takes 1.8 times a copy on an H100
+# The most windows that may share a cell in a light pooling. With 9, XLA takes 1.8 times as long as
+# a copy on an H100.
+_MOST_LIGHT_OVERLAP = 4
 
 
 def _is_light(pooling: Pooling, *, backward: bool) -> bool:
-    """Whether XLA's one kernel moves float32 at the speed of a copy."""
+    """Whether XLA does this pooling in one kernel that, in float32, is as fast as a copy."""
     axes = pooling.fixed_axes().values()
     taps = math.prod(axis.window for axis in axes)
     if len(axes) < len(pooling.axes) or taps > MOST_JOINT_TAPS:
         return False
-    if backward:  # each cell visits every tap, unless it is a broadcast
+    if backward:  # each cell visits every tap, unless disjoint windows make it a broadcast
         is_line = any(axis.window == taps for axis in axes)
         return all(map(is_disjoint, axes)) or (is_line and taps <= _MOST_LIGHT_OVERLAP)
     return taps / math.prod(min(axis.stride, axis.window) for axis in axes) <= _MOST_LIGHT_OVERLAP
@@ -36,7 +38,7 @@ def _launches_beat_xla(pooling: Pooling, cells: Shape, dtype: np.dtype, *, backw
         if plan["kernel"] == "strips" and dtype.itemsize == 2 and (backward or overlaps):
             return True
         return plan["is_efficient"] and not _is_light(pooling, backward=backward)
-    # Stages take half precision as a wider copy, where XLA would convert it as it reads.
+    # Staging makes a float32 copy of half-precision input, whereas XLA converts it as it reads.
     return (
         dtype == sum_dtype(dtype)
         and not _is_light(pooling, backward=backward)
@@ -52,7 +54,8 @@ def beats_xla(request: Request) -> bool:
     pooling, cells = request.pooling, staging.planned_cells(request)
     if cells is None:
         return True
-    # Where rows of cells are whole packets too, slices run at the speed of a copy.
+    # If the input's rows, like the result's, are a multiple of THREAD_RESULTS long, XLA's slices
+    # run as fast as a copy.
     if (
         moving_averages.slides(request)
         and pooling.axes[0].size % moving_averages.THREAD_RESULTS == 0

@@ -9,8 +9,10 @@ from jaxpool._lowering.context import is_never_partitioned
 from jaxpool._lowering.request import ArrayFunction, Request
 from jaxpool._lowering.xla import passes
 
-_MOST_UNROLLED_TAPS = 8  # of a reduce_window whose GPU threads share loads between results
-THREAD_RESULTS = 4  # neighbours that such a thread makes, if they divide a row
+# Up to this many taps, a GPU thread of a reduce_window already shares loads between its results.
+_MOST_UNROLLED_TAPS = 8
+# A GPU thread computes this many adjacent results, if the length of a row is a multiple of it.
+THREAD_RESULTS = 4
 
 
 def can_slide(pooling: Pooling, cells: Any) -> bool:
@@ -29,7 +31,11 @@ def can_slide(pooling: Pooling, cells: Any) -> bool:
 
 
 def slides(request: Request) -> bool:
-    """XLA's partitioner would spend a kernel on each slice, so it must never see them."""
+    """Whether the XLA lowering of this request should be a sum of shifted slices.
+
+    XLA's partitioner would spend a kernel on each slice, so programs that it may split are
+    excluded.
+    """
     return (
         not request.backward
         and tuple(request.ctx.module_context.platforms) == ("cuda",)
@@ -41,7 +47,8 @@ def slides(request: Request) -> bool:
 def as_slices(request: Request) -> ArrayFunction | None:
     if request.uses_kernels or not slides(request):
         return None
-    # With no barrier, XLA writes a concatenation before the slices out twice.
+    # The barrier keeps the slices from fusing with their producer. If that is a concatenation, XLA
+    # would otherwise write it out twice.
     return lambda x: passes.forward(
         jax.lax.optimization_barrier(x), request.pooling, exact=request.xla_divides, form="slices"
     )

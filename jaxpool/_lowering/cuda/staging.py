@@ -1,6 +1,6 @@
-"""Splits a pooling that one CUDA launch would do badly into several that it does well.
+"""Splits a pooling that one CUDA launch would do slowly into stages, each its own custom call.
 
-XLA then allocates the sums between them, so the handlers need no scratch memory.
+XLA allocates the sums between the stages, so the handlers need no scratch memory.
 """
 
 import dataclasses
@@ -18,14 +18,17 @@ from jaxpool._lowering.request import ArrayFunction, Pool, Request
 from jaxpool._lowering.xla import division
 from jaxpool._native import handlers
 
-_MOST_CELLS = 256  # of a global pool that one thread sums
-_PART = 63  # odd, so that neighbouring parts start in different banks of shared memory
+_MOST_UNSPLIT_CELLS = 256  # a global pool of more cells is summed in parts
+# The number of cells in a part. It is odd so that neighbouring parts start in different banks of
+# shared memory.
+_PART_CELLS = 63
 
 Shape = Sequence[int]
-Stage = tuple[Shape, Pooling]  # the shape that its cells are given
+Stage = tuple[Shape, Pooling]  # the shape of a stage's input, and its sum pool
 
 
 def describe(pooling: Pooling, cells: Shape, dtype: np.dtype, *, backward: bool) -> dict[str, Any]:
+    """Asks the native CUDA planner which kernel it would launch, and whether that is efficient."""
     shapes = [cells, pooling.result_shape(cells, backward=False)][:: -1 if backward else 1]
     attributes = custom_call.attributes(pooling)
     return handlers.MODULES["cuda"].describe(dtype.name, backward, *shapes, attributes)
@@ -37,15 +40,19 @@ def _shared_divisor(pooling: Pooling) -> float | None:
 
 
 def _in_parts(pooling: Pooling, shape: Shape) -> list[Stage]:
-    """For a long global pool. The parts depend on its size alone, so the order of sums is fixed."""
+    """Two stages for a long global pool over adjacent axes: sum its parts, then sum those sums.
+
+    Other poolings give an empty list. The parts depend only on the number of pooled cells, so the
+    order of the additions is fixed.
+    """
     cells = math.prod(axis.size for axis in pooling.axes)
-    if cells <= _MOST_CELLS or not pooling.is_global:
+    if cells <= _MOST_UNSPLIT_CELLS or not pooling.is_global:
         return []
     first, last = pooling.positions[0], pooling.positions[-1]
     if last - first >= len(pooling.axes):
         return []
-    parts = ceil_div(cells, _PART)
-    axes = FixedAxis(cells, parts, _PART, stride=_PART), AdaptiveAxis(parts, 1)
+    parts = ceil_div(cells, _PART_CELLS)
+    axes = FixedAxis(cells, parts, _PART_CELLS, stride=_PART_CELLS), AdaptiveAxis(parts, 1)
     return [
         ((*shape[:first], axis.size, *shape[last + 1 :]), Pooling((first,), (axis,), divisor=1.0))
         for axis in axes
@@ -61,7 +68,7 @@ def _by_axis(pooling: Pooling, shape: Shape) -> list[Stage]:
 
 
 def stages(pooling: Pooling, cells: Shape, dtype: np.dtype, *, backward: bool) -> list[Stage]:
-    """Sum pools that make up `pooling`, going forward. It is empty if that is best left whole."""
+    """The sum pools that make up `pooling`, in forward order, or [] if it is best left whole."""
     if not backward and (parts := _in_parts(pooling, cells)):
         return parts
     if len(pooling.axes) < 2 or describe(pooling, cells, dtype, backward=backward)["is_efficient"]:
@@ -87,7 +94,10 @@ def _pool_in_stages(
 
 
 def planned_cells(request: Request) -> Shape | None:
-    """The shape to ask the planner about, if it can be asked. A symbolic batch hardly matters."""
+    """The forward input's shape to give the planner, or None if a pooled axis is symbolic.
+
+    Other axes that are symbolic or empty count as size 1, since they hardly affect the plan.
+    """
     if not all(axis.is_static for axis in request.pooling.axes):
         return None
     cells = request.pooling.result_shape(request.operand.shape, backward=True)

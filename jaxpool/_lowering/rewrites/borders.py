@@ -1,4 +1,7 @@
-"""Borders other than zeros, as poolings with zero padding, for where no custom call has them."""
+"""Rewrites a pooling with borders (padding that repeats cells) as poolings with zero padding.
+
+This serves the XLA lowering, and the borders that a platform's custom call does not support.
+"""
 
 import dataclasses
 import math
@@ -25,7 +28,7 @@ from jaxpool._lowering.xla import division
 
 
 def fits_custom_call(pooling: Pooling) -> bool:
-    """The CPU's takes borders that are shorter than their axis."""
+    """Whether the CPU kernels support the borders: static, and shorter than their axis."""
     return all(
         is_static(axis.pad_low, axis.pad_high, axis.window, axis.stride)
         and at_most(max(axis.pad_low, axis.pad_high) + 1, axis.size)
@@ -57,6 +60,7 @@ def _border(x: jax.Array, position: int, width: Size, mode: PadMode, *, low: boo
 
 
 def _with_border(x: jax.Array, position: int, axis: FixedAxis) -> tuple[jax.Array, FixedAxis]:
+    """Concatenates the borders onto `x`, and returns it with the same windows over the result."""
     low, high = (max_size(pad, 0) for pad in (axis.pad_low, axis.pad_high))
     before = _border(x, position, low, axis.pad_mode, low=True)
     after = _border(x, position, high, axis.pad_mode, low=False)
@@ -77,6 +81,7 @@ def _period(axis: FixedAxis) -> int:
 
 
 def _taps_before(axis: FixedAxis, position: int) -> np.ndarray:
+    """For each window, how many of its taps lie before index `position` of the unpadded axis."""
     starts = np.arange(axis.windows) * axis.stride - axis.pad_low
     position = min(position, axis.size + axis.pad_high)
     return ceil_div(position - starts, axis.dilation).clip(0, axis.window)
@@ -87,7 +92,10 @@ def _times(x: jax.Array, counts: np.ndarray) -> jax.Array:
 
 
 def _edge_sums(pool: Pool, x: jax.Array, position: int, axis: FixedAxis) -> jax.Array:
-    """Those with zero padding, plus the two edges as often as each window holds them."""
+    """Window sums with "edge" padding, without building the border.
+
+    They are the sums with zero padding, plus each end cell times the number of taps that repeat it.
+    """
     plain = dataclasses.replace(axis, pad_mode="constant")
     y = pool(x, Pooling((position,), (plain,), divisor=1.0))
     past_the_end = _taps_before(axis, axis.size + axis.pad_high) - _taps_before(axis, axis.size)
@@ -97,6 +105,11 @@ def _edge_sums(pool: Pool, x: jax.Array, position: int, axis: FixedAxis) -> jax.
 
 
 def _periodic_sums(pool: Pool, x: jax.Array, position: int, axis: FixedAxis) -> jax.Array:
+    """Window sums with "wrap", "reflect" or "symmetric" padding, which may span many periods.
+
+    A window's taps repeat in a cycle, so one cycle is summed and multiplied by the number of
+    cycles.
+    """
     period = _period(axis)
     cycle = min(axis.window, period // math.gcd(period, axis.dilation))  # taps that can differ
 
@@ -127,9 +140,10 @@ def _periodic_sums(pool: Pool, x: jax.Array, position: int, axis: FixedAxis) -> 
 
 
 def _pool_padded(pool: Pool, x: jax.Array, pooling: Pooling, *, exact: bool) -> jax.Array:
-    """Writes out the borders, which XLA can fuse into its own pooling.
+    """Concatenates the borders onto `x` and pools the result. XLA can fuse the two steps.
 
-    Wide ones would multiply each other's size, so their axes are summed first, one at a time.
+    Borders at least as wide as their axis would multiply the array's size for each such axis. So
+    those axes are summed first, one at a time.
     """
     wide = {
         position: axis
@@ -154,7 +168,8 @@ def written_out(request: Request) -> ArrayFunction | None:
         return None
 
     def forward(x: jax.Array) -> jax.Array:
-        # The gradient adds the borders to their cells, which must not be in low precision.
+        # The transpose adds each border's cotangent to the cells that it repeats. Widening keeps
+        # those sums out of half precision.
         x = widen(x) if request.backward else x
         y = _pool_padded(request.pool, x, pooling, exact=request.xla_divides)
         return y.astype(request.result.dtype)

@@ -1,4 +1,4 @@
-"""8-bit numbers, where the kernels cannot take them. Rounding is exact at any window size."""
+"""Pools 8-bit numbers where the kernels cannot. Rounding is exact at any window size."""
 
 import functools
 import math
@@ -13,9 +13,9 @@ from jaxpool._lowering.request import ArrayFunction, Request
 from jaxpool._lowering.rewrites.symbolic import symbolic_axes
 from jaxpool._lowering.xla import division, passes
 
-_MOST_NATIVE_TAPS = 8192  # as in ffi/problem.cc
-_MOST_EXACT_TAPS = 2**24 // 255  # whose sums float32 holds
-_DOUBT = 0.01  # a float32 mean of 8-bit numbers is off by less
+_MOST_NATIVE_TAPS = 8192  # the most taps that the kernels round, as in ffi/problem.cc
+_MOST_EXACT_TAPS = 2**24 // 255  # float32 holds the sum of this many 8-bit numbers exactly
+_TIE_MARGIN = 0.01  # exceeds the error of a float32 mean of 8-bit numbers
 
 
 def _taps(pooling: Pooling) -> Size:
@@ -33,14 +33,18 @@ def rounded_means(
     rounding: Rounding,
     shards: division.Shards = None,
 ) -> jax.Array:
-    """`summed` adds up the windows: in float32, or if it is given int32, modulo 2**32.
+    """The means of the 8-bit array `q`, rounded exactly to its dtype.
 
-    The float32 mean settles all but the near ties. For those, twice the sum and an odd multiple
-    of the divisor differ by little, so that their difference is right even if both overflow.
+    `summed` adds up the windows. It gives float32 sums, or for int32 input, sums modulo 2**32.
+
+    The float32 mean decides the rounding unless it is within `_TIE_MARGIN` of a tie. Near a tie,
+    the sign of 2 * sum - (2 * floor(mean) + 1) * divisor decides. That difference is small, so it
+    is right in int32 even if both of its terms overflow.
     """
     axes = pooling.fixed_axes().values()
     counts_padding = any(a.overhangs(pooling.count_include_pad) != a.overhangs(False) for a in axes)
-    # Where it can, the zero point comes off the sums, which spares a copy of the cells.
+    # If padding counts toward the divisor, the zero point must be subtracted before summing.
+    # Otherwise it is subtracted from the means, which saves a copy of the cells.
     before = rounding.zero_point if counts_padding else 0
     after = rounding.zero_point - before
 
@@ -58,7 +62,7 @@ def rounded_means(
     lower -= after
     tie_goes_up = lower >= 0 if rounding.ties_away else lower % 2 == 1
     exactly = (excess > 0) | ((excess == 0) & tie_goes_up)
-    goes_up = jnp.where(abs(means - floor - 0.5) < _DOUBT, exactly, means - floor > 0.5)
+    goes_up = jnp.where(abs(means - floor - 0.5) < _TIE_MARGIN, exactly, means - floor > 0.5)
     return (lower + goes_up.astype("int32") + rounding.zero_point).astype(q.dtype)
 
 

@@ -1,4 +1,7 @@
-"""Extends a device's slab of a sharded pooled axis by the cells that its windows also read."""
+"""Fetches the cells that a device's windows read from other devices along a sharded pooled axis.
+
+A slab is one device's share of the axis. Its halos are the extra cells on either side of it.
+"""
 
 import dataclasses
 from collections.abc import Sequence
@@ -25,19 +28,19 @@ class Slabs:
 
     @property
     def local_axis(self) -> FixedAxis:
-        """One device's windows, over its extended slab."""
+        """The geometry of one device's windows over the array that `extend` returns."""
         own = dataclasses.replace(self.axis, windows=self.axis.windows // self.count)
         return own.without_padding()
 
     @property
     def starts(self) -> np.ndarray:
-        """Each device's first tap, counted from its first cell."""
+        """For each device, the offset of its first tap from the first cell of its slab."""
         drift = self.local_axis.windows * self.axis.stride - self.cells
         return np.arange(self.count) * drift - self.axis.pad_low
 
     @property
     def halos(self) -> tuple[int, int]:
-        """The cells that every device takes from before and from after its slab."""
+        """The widths of the low and the high halo, which are the same on every device."""
         axis = self.axis
         low, high = -self.starts.min(), self.starts.max() + self.local_axis.size - self.cells
         if axis.pad_mode in ("reflect", "symmetric"):  # a wide border mirrors other slabs too
@@ -46,7 +49,10 @@ class Slabs:
         return max(int(low), 0), max(int(high), 0)
 
     def extend(self, x: jax.Array, position: int, names: tuple[str, ...]) -> jax.Array:
-        """The cells that `local_axis` pools. Runs in a shard_map over the mesh axes `names`."""
+        """Adds the halos and padding to the slab `x`, giving the cells that `local_axis` pools.
+
+        It must run in a shard_map over the mesh axes `names`.
+        """
         axis, (low, high) = self.axis, self.halos
         size = low + self.cells + high
 
@@ -86,7 +92,11 @@ class Slabs:
     def _receive(
         self, x: jax.Array, position: int, names: tuple[str, ...], width: int, side: int
     ) -> list[jax.Array]:
-        """The `width` cells on one side, nearest neighbour first. Zeros lie beyond the ends."""
+        """The `width` cells before (`side` = -1) or after (1) this slab, a piece for each device.
+
+        The nearest neighbour's piece comes first. Beyond the ends of the axis the pieces are zeros,
+        unless the axis wraps.
+        """
         # axis_index counts devices in the order of `names`, but ppermute in that of the mesh.
         mesh = jax.sharding.get_abstract_mesh()
         ordered = tuple(name for name in mesh.axis_names if name in names)
@@ -106,7 +116,7 @@ class Slabs:
         return pieces
 
     def _mirror(self, near: jax.Array, position: int, width: int, edge: jax.Array) -> jax.Array:
-        """The first `width` cells of `near`, with a border in those before `edge`."""
+        """The first `width` cells of `near`, with those before `edge` replaced by the border."""
         i, mode = indices(width), self.axis.pad_mode
         cells = edge[None] if mode == "edge" else mirrored(i, edge, mode)
         border = jnp.take(near, cells, position, mode="clip")

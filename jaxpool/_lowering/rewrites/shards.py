@@ -33,26 +33,35 @@ def _splits_symbolic_axis(pooling: Pooling, *avals: Any) -> bool:
 def _partitioned_by_xla(
     f: Callable[[jax.Array], jax.Array], x: jax.Array, result: Any
 ) -> jax.Array:
-    """`f(x)` as on an auto mesh. Slabs and their halos cannot have symbolic sizes."""
+    """Runs `f(x)` as on an auto mesh, which leaves the sharding to XLA's partitioner.
+
+    This serves sharded axes of symbolic size, since slabs and their halos need static sizes.
+    """
     mesh = result.sharding.mesh
     with jax.sharding.use_abstract_mesh(mesh):
         return jax.sharding.auto_axes(f, axes=mesh.explicit_axes, out_sharding=result.sharding)(x)
 
 
 def _has_slabs(axis: Axis, devices: int) -> bool:
-    """Whether halos serve `axis`, and are less than the whole of it."""
+    """Whether `axis` can stay sharded, which needs halos shorter than the whole axis."""
     if isinstance(axis, AdaptiveAxis):
         return True  # no window straddles a shard
     return max(Slabs(axis, devices).halos) < axis.size
 
 
 class ShardedPooling:
-    """How each device does its share of a pooling."""
+    """How each device does its share of a pooling.
+
+    `cells` and `windows` are the avals of the forward input and output. A global axis is summed on
+    each device and then across devices. Another sharded axis stays sharded if its cells and windows
+    are split alike and `_has_slabs` holds. Otherwise it is gathered.
+    """
 
     def __init__(self, pooling: Pooling, cells: Any, windows: Any) -> None:
         self._pooling = self._local = pooling
         self._slabs: dict[int, Slabs] = {}
-        self._names: dict[int, tuple[str, ...]] = {}  # of the axes whose windows are sharded
+        # The mesh axes of each pooled axis whose windows stay sharded, by position.
+        self._names: dict[int, tuple[str, ...]] = {}
         self._summed: tuple[str, ...] = ()  # the mesh axes that one window spans
         cell_splits, window_splits = (
             list(splits_of(aval, pooling.positions)) for aval in (cells, windows)
@@ -67,7 +76,7 @@ class ShardedPooling:
                 local = AdaptiveAxis(axis.size // devices, 1, position in pooling.area_axes())
                 self._summed += names_of(split)
             elif not (alike and _has_slabs(axis, devices)):
-                cell_splits[i] = window_splits[i] = None  # gathered
+                cell_splits[i] = window_splits[i] = None  # gather the whole axis on every device
             elif isinstance(axis, FixedAxis):
                 self._slabs[position] = Slabs(axis, devices)
                 self._names[position], local = names_of(split), self._slabs[position].local_axis
@@ -81,6 +90,7 @@ class ShardedPooling:
     def mapped(
         self, f: Callable[[jax.Array], jax.Array], x: jax.Array, result: Any, *, backward: bool
     ) -> jax.Array:
+        """Runs `f` on each shard of `x`, and gives the output the sharding of the aval `result`."""
         before, after = (self._windows, self._cells) if backward else (self._cells, self._windows)
         mesh = before.mesh.abstract_mesh
         with jax.sharding.use_abstract_mesh(mesh):
@@ -94,13 +104,14 @@ class ShardedPooling:
             return jax.sharding.reshard(y, result.sharding)
 
     def cells_of_shard(self, g: jax.Array) -> tuple[Size, ...]:
+        """The shape of one device's cells, given its shard `g` of the cotangent."""
         shape = list(self._local.result_shape(g.shape, backward=True))
         for position, slabs in self._slabs.items():
             shape[position] = slabs.cells
         return tuple(shape)
 
     def pool_shard(self, pool: Pool, x: jax.Array, *, backward: bool, exact: bool) -> jax.Array:
-        """One device's windows. Going backward, the caller transposes this."""
+        """Computes one device's windows. If `backward`, the caller transposes this function."""
         pooling = self._pooling
         divides_later = bool(self._summed) or (
             pooling.divisor is None
@@ -119,7 +130,8 @@ class ShardedPooling:
 
         def summed(y: jax.Array) -> jax.Array:
             y = pool(extended(y), self._local.undivided())
-            # The transpose of this sum is the replicated cotangent.
+            # Going backward, every device already holds the whole cotangent of this sum, so there
+            # is no psum to transpose.
             return lax.psum(y, self._summed) if self._summed and not backward else y
 
         dtype = pooling.result_dtype(x.dtype)

@@ -1,4 +1,4 @@
-"""Fits windows that depend on a symbolic size to the custom call, whose attributes are numbers."""
+"""Rewrites symbolic windows and padding for the custom call, whose attributes must be static."""
 
 import functools
 
@@ -11,7 +11,10 @@ from jaxpool._lowering.xla import division
 
 
 def symbolic_axes(pooling: Pooling) -> dict[int, FixedAxis]:
-    """The axes that attributes cannot describe. A symbolic size alone does not stop them."""
+    """The axes with a symbolic window, stride or padding, by position.
+
+    A symbolic size alone needs no rewrite, because the handler reads sizes from its buffers.
+    """
     return {
         p: axis
         for p, axis in pooling.fixed_axes().items()
@@ -31,7 +34,7 @@ def fits_custom_call(pooling: Pooling) -> bool:
 
 
 def with_static_attributes(request: Request) -> ArrayFunction | None:
-    """Writes out symbolic padding, and pools symbolic tiles as adaptive windows."""
+    """Pads the array explicitly, and pools adjacent windows of symbolic size as adaptive ones."""
     pooling, axes = request.pooling, symbolic_axes(request.pooling)
     if not axes:
         return None

@@ -20,17 +20,22 @@ from jaxpool._core.slicing import (
     split_axis,
 )
 
-_MOST_UNROLLED_TAPS = 5  # XLA fuses a gather for each tap with its neighbours, but not a reduction
+# Windows of up to this many taps use a gather for each tap, which XLA fuses with neighbouring
+# operations. Longer ones use one gather and a reduction, which it does not.
+_MOST_UNROLLED_TAPS = 5
 
 
 def _split(axis: AdaptiveAxis) -> tuple[Size, AdaptiveAxis]:
-    """The axis as equal groups that no window straddles. Shards of it need no exchange."""
+    """Splits `axis` into equal groups that no window straddles: their count, and one group.
+
+    Shards that hold whole groups need no cells from each other.
+    """
     group = AdaptiveAxis(*axis.lengths, axis.by_area)
     return axis.size // group.size if axis.is_static else 1, group
 
 
 def _scaled(i: Indices, axis: AdaptiveAxis) -> tuple[Indices, Indices]:
-    """divmod(i * size, windows) for i <= windows, though the product may overflow."""
+    """divmod(i * size, windows) for i <= windows, correct even where i * size would overflow."""
     if isinstance(i, np.ndarray):
         return np.divmod(i * axis.size, axis.windows)
     whole, part = (jnp.asarray(n, i.dtype) for n in divmod(axis.size, axis.windows))
@@ -52,13 +57,17 @@ def _scaled(i: Indices, axis: AdaptiveAxis) -> tuple[Indices, Indices]:
 
 
 def _bounds(i: Indices, axis: AdaptiveAxis) -> tuple[Indices, Indices]:
-    """The first cell and the end of the windows `i`."""
+    """The range [first, end) of cells in each of the windows `i`."""
     end, rest = _scaled(i + 1, axis)
     return _scaled(i, axis)[0], end + rest.clip(max=1)
 
 
 def _overlaps(i: Indices, axis: AdaptiveAxis, is_first: Indices, is_last: Indices) -> jax.Array:
-    """Of some cell with the windows `i`. Only their first and their last cell can stick out."""
+    """The overlap of one cell with each of the windows `i`, where a whole cell is `axis.windows`.
+
+    `is_first` and `is_last` say whether the cell is the window's first or last. Only those two can
+    lie partly outside it.
+    """
     before, within = _scaled(i, axis)[1], _scaled(i + 1, axis)[1]
     upto = jnp.where(is_last & (within > 0), within, axis.windows)
     return upto - jnp.where(is_first, before, 0)
@@ -112,7 +121,10 @@ def _reduced(
 
 
 def _transposed(axis: AdaptiveAxis) -> AdaptiveAxis:
-    """Window i holds cell j exactly when j, as a window, would hold i."""
+    """The axis with cells and windows swapped, whose sums are the transpose of those of `axis`.
+
+    Window i of `axis` holds cell j exactly when window j of the result holds cell i.
+    """
     return AdaptiveAxis(axis.windows, axis.size, axis.by_area)
 
 
@@ -126,7 +138,8 @@ def spread(g: jax.Array, position: int, axis: AdaptiveAxis) -> jax.Array:
 
 
 def _by_overlaps(x: jax.Array, position: int, axis: AdaptiveAxis, divisor: Size) -> jax.Array:
-    # A power of two brings the overlaps to 1 or less, so that no sum passes that of its cells.
+    # A power of two scales the overlaps to 1 or less, so that a weighted sum overflows only where
+    # the plain sum of the cells' magnitudes would.
     largest, total = (jnp.asarray(n, x.dtype) for n in (min_size(*axis.lengths), divisor))
     unit = power_of_two(-Unbounded.of(2 * largest - 1).exponent, x.dtype)
     weighted = _reduced(x, position, axis, lambda cells, _, overlaps: cells * (overlaps * unit))
@@ -134,7 +147,10 @@ def _by_overlaps(x: jax.Array, position: int, axis: AdaptiveAxis, divisor: Size)
 
 
 def area_means(x: jax.Array, position: int, axis: AdaptiveAxis) -> jax.Array:
-    """Equal cells give their own value, however a platform rounds its sums and quotients."""
+    """Means weighted by overlap, along one axis.
+
+    A window whose cells are all equal gives exactly that value, however the platform rounds.
+    """
     unlike = _reduced(x, position, axis, lambda cells, first, _: (cells != first).astype(x.dtype))
     groups, group = _split(axis)
     starts = _bounds(_window_indices(group), group)[0]

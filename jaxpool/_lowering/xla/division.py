@@ -18,7 +18,8 @@ from jaxpool._core.geometry import AdaptiveAxis, Axis, FixedAxis, Pooling, Size,
 from jaxpool._core.slicing import Indices, along, fits_table, indices
 from jaxpool._lowering.xla import adaptive_sums
 
-Shards = Mapping[int, jax.Array] | None  # by position, which part of its axis an array holds
+# Inside a shard_map, the index of this device's shard along each sharded pooled axis, by position.
+Shards = Mapping[int, jax.Array] | None
 
 
 def shared_count(axis: Axis, count_include_pad: bool) -> Size | None:
@@ -31,7 +32,11 @@ def shared_count(axis: Axis, count_include_pad: bool) -> Size | None:
 
 
 def _taps_outside(steps: Indices, overhang: Size, axis: FixedAxis) -> Indices:
-    """Of the windows that lie `steps` inward of one that sticks out by `overhang`."""
+    """How many taps lie beyond one end of the counted range, for each window.
+
+    `steps` is each window's distance, in strides, from the window at that end, which sticks out by
+    `overhang`.
+    """
     steps = steps.clip(max=ceil_div(overhang, axis.stride))  # or the product could overflow
     return ceil_div((overhang - steps * axis.stride).clip(min=0), axis.dilation)
 
@@ -59,7 +64,7 @@ def _counts_by_axis(sums: jax.Array, pooling: Pooling, shards: Shards) -> Iterat
 
 
 def whole_divisors(sums: jax.Array, pooling: Pooling, shards: Shards) -> jax.Array:
-    """In the dtype of `sums`, whose integers wrap around."""
+    """Each window's tap count in the integer dtype of `sums`, wrapping around on overflow."""
     factors = (jnp.asarray(c).astype(sums.dtype) for c in _counts_by_axis(sums, pooling, shards))
     return functools.reduce(jnp.multiply, factors, jnp.ones((), sums.dtype))
 
@@ -81,13 +86,15 @@ def _factors(sums: jax.Array, pooling: Pooling, shards: Shards) -> list[Any]:
 def divide(sums: jax.Array, pooling: Pooling, *, exact: bool, shards: Shards = None) -> jax.Array:
     """Turns sums into means.
 
-    If `exact`, it divides once, by the whole divisor. Else XLA need not multiply the axes' out.
+    If `exact`, it divides once by the whole divisor. Otherwise it multiplies by the reciprocal of
+    each factor in turn, so XLA need not form their product.
     """
     if pooling.divisor == 1:
         return sums
     factors = _factors(sums, pooling, shards)
     (table, *others) = factors
-    # Multiplying by a power of two is as exact, and XLA fuses it more readily.
+    # If every divisor is a power of two, multiplying by the reciprocal is exact too, and XLA fuses
+    # that more readily.
     if exact and (others or (np.frexp(table)[0] != 0.5).any()):
         return exact_quotient(sums, functools.reduce(jnp.multiply, factors))
     return functools.reduce(lambda y, factor: y * (1 / factor), factors, sums)

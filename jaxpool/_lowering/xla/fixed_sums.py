@@ -49,7 +49,7 @@ def trimmed(axis: FixedAxis) -> FixedAxis:
 
 
 def is_sparse(axis: FixedAxis) -> bool:
-    """Whether so much of the span is padding that testing each window and cell is cheaper."""
+    """Whether the windows span so much padding that a mask of windows by cells is cheaper."""
     return axis.is_static and axis.span > axis.size * max(axis.windows, 4)
 
 
@@ -72,11 +72,12 @@ def _uncropped(x: jax.Array, position: int, axis: FixedAxis) -> jax.Array:
 def _windows(
     x: jax.Array, position: int, count: Size, taps: Size, stride: Size, dilation: int, begin: Size
 ) -> FixedAxis:
+    """The axis `position` of `x` with `count` windows, the first of which starts at `begin`."""
     return FixedAxis(x.shape[position], count, taps, stride, dilation, pad_low=-begin)
 
 
 def short_sums(x: jax.Array, axes: Axes) -> jax.Array:
-    """All of `axes` in one reduce_window."""
+    """Sums the windows of all `axes` in one reduce_window."""
     window, stride, dilation = ([1] * x.ndim for _ in range(3))
     padding = [(0, 0)] * x.ndim
     for p, axis in axes.items():
@@ -87,7 +88,8 @@ def short_sums(x: jax.Array, axes: Axes) -> jax.Array:
             low = min(max(-begin, 0), length)
             high = min(max(begin + length - x.shape[p], 0), length - low)
             padding[p], begin, length = (low, high), begin + low, length - low - high
-            # It skips cells that fill no window by itself, where a slice would end a CPU fusion.
+            # reduce_window itself ignores trailing cells that fill no window. Slicing them off
+            # would stop XLA from fusing it with its producer on the CPU.
             if begin == high == 0 and 0 < x.shape[p] - length < axis.stride:
                 continue
         x = cut(x, p, begin, length)
@@ -99,7 +101,11 @@ def short_sums(x: jax.Array, axes: Axes) -> jax.Array:
 
 
 def sliced_sums(x: jax.Array, axes: Axes) -> jax.Array:
-    """A slice for each tap. They are strided, so this must not be transposed."""
+    """Sums the windows by adding a slice for each tap.
+
+    This must not be transposed: strided slices would become interior padding, which XLA's
+    partitioner miscompiles.
+    """
     for p, axis in axes.items():
         x = cut(_cropped(x, p, axis), p, -axis.pad_low, axis.span)
     for p, axis in axes.items():
@@ -110,7 +116,10 @@ def sliced_sums(x: jax.Array, axes: Axes) -> jax.Array:
 
 
 def _as_unit_stride(g: jax.Array, position: int, axis: FixedAxis) -> tuple[jax.Array, FixedAxis]:
-    """`g` with zeros between its windows. The transpose is then a sum of that at stride 1."""
+    """Puts zeros between the entries of `g`, so that the transpose is a sum pool at stride 1.
+
+    Returns the new array, and the axis that describes that sum pool.
+    """
     g = repeat(g, position, 1, axis.stride)
     begin = axis.pad_low - axis.extent + 1
     return g, _windows(g, position, axis.size, axis.window, 1, axis.dilation, begin)
@@ -128,7 +137,7 @@ def short_spread(g: jax.Array, axes: Axes) -> jax.Array:
 
 
 def disjoint_sums(x: jax.Array, axes: Axes) -> jax.Array:
-    """All of `axes` in one reduction, which XLA does as a tree."""
+    """Sums disjoint windows of all `axes` in one reduction, which XLA does as a tree."""
     for p, axis in sorted(axes.items(), reverse=True):
         x = split_axis(_cropped(x, p, axis), p, -axis.pad_low, axis.windows, axis.stride)
         x = cut(x, p + 1, 0, axis.window)
@@ -155,7 +164,7 @@ def _sparse_sums(x: jax.Array, position: int, axis: FixedAxis, *, backward: bool
 
 
 def sums(x: jax.Array, position: int, axis: FixedAxis) -> jax.Array:
-    """Along one axis, for windows of any kind."""
+    """Sums fixed windows of any size, stride and dilation along one axis."""
     if is_sparse(axis):
         return _sparse_sums(x, position, axis, backward=False)
     if is_disjoint(axis):
@@ -181,7 +190,8 @@ def sums(x: jax.Array, position: int, axis: FixedAxis) -> jax.Array:
         cells = indices(windows)[:, None] * stride + indices(taps)[None, :] * dilation
         return jnp.take(x, cells, position, mode="clip").sum(position + 1)
 
-    # Blocks of `stride` taps, one for each window, read every cell once.
+    # Sum blocks of taps, and then the blocks of each window. With a stride above 1, blocks of
+    # `stride` taps read each cell at most once.
     block = stride if stride > 1 else _BLOCK
     blocks, rest = divmod(taps, block)
     pitch = block * dilation // stride
@@ -203,11 +213,14 @@ def spread(g: jax.Array, position: int, axis: FixedAxis) -> jax.Array:
         g, transposed = _as_unit_stride(g, position, axis)
         return _uncropped(sums(g, position, transposed), position, axis)
 
-    # The cells of one stride lie in the same `blocks` windows, and its first `rest` in one more.
+    # Take the cells in groups of `stride`. All cells of a group lie in the same `blocks` windows,
+    # and the first `rest` of them also lie in one earlier window.
     blocks, rest = divmod(axis.window, stride)
     strides = axis.windows + blocks
     shared = sums(g, position, _windows(g, position, strides, blocks, 1, 1, 1 - blocks))
-    shared = lax.optimization_barrier(shared)  # fused, it is redone for each cell; IREE also errs
+    # Without the barrier, XLA fuses this sum and recomputes it for each cell. IREE also mishandles
+    # the fused form.
+    shared = lax.optimization_barrier(shared)
     cells = jnp.broadcast_to(
         jnp.expand_dims(shared, position + 1), replaced(g.shape, position, strides, stride)
     )

@@ -16,8 +16,11 @@ from jaxpool._lowering.xla import adaptive_sums, division, fixed_sums
 # Windows up to this size can be one GPU kernel with no temporary. Beyond it, a pass for each axis
 # saves more arithmetic than its memory costs.
 MOST_JOINT_TAPS = 27
-_MOST_NESTED_WINDOW = 3  # up to which a pass for each of two axes is still one fast kernel
-_LEAST_STORED = 2**22  # sums, whose traffic dwarfs the launch of a second GPU kernel
+# Up to this window size, XLA fuses the passes over two axes into one fast kernel.
+_MOST_NESTED_WINDOW = 3
+# A gradient stores its sums between passes if there are at least this many. Their memory traffic
+# then dwarfs the cost of launching a second GPU kernel.
+_LEAST_STORED = 2**22
 
 
 class _Step(NamedTuple):
@@ -41,9 +44,10 @@ def _stored_spread(g: jax.Array, axes: fixed_sums.Axes) -> jax.Array:
 
 
 def _short_steps(axes: fixed_sums.Axes, *, backward: bool, is_half: bool) -> list[_Step]:
-    """Windows that overlap go axis by axis where plain JAX was faster that way on an H100.
+    """The steps for windows of up to MOST_JOINT_TAPS taps, which is usually a single step.
 
-    That is in strided gradients, and for 3x3 in half precision.
+    Overlapping windows get a step for each axis in the two cases where plain JAX is faster that way
+    on an H100: strided gradients, and windows of up to 3x3 in half precision.
     """
     sums, spread = fixed_sums.short_sums, fixed_sums.short_spread
     if all(map(fixed_sums.is_disjoint, axes.values())):
@@ -63,7 +67,11 @@ def _short_steps(axes: fixed_sums.Axes, *, backward: bool, is_half: bool) -> lis
 
 
 def _steps(pooling: Pooling, *, backward: bool, is_half: bool) -> list[_Step]:
-    """Going forward. Axes that shrink come first, so no sums outnumber operand and result."""
+    """The steps of `pooling`, in forward order.
+
+    Axes that shrink come first, so that no intermediate array is larger than both operand and
+    result.
+    """
     axes = {
         p: fixed_sums.trimmed(axis) if isinstance(axis, FixedAxis) else axis
         for p, axis in sorted(pooling.items(), key=_growth)
@@ -73,7 +81,7 @@ def _steps(pooling: Pooling, *, backward: bool, is_half: bool) -> list[_Step]:
         for p, axis in axes.items()
         if isinstance(axis, FixedAxis) and not fixed_sums.is_sparse(axis)
     }
-    # Windows that lie in the padding make an axis grow.
+    # Windows in the padding can make an axis grow. One that more than doubles gets its own step.
     regular = {p: axis for p, axis in regular.items() if _growth((p, axis)) <= 2}
     disjoint = {p: axis for p, axis in regular.items() if fixed_sums.is_disjoint(axis)}
     taps = math.prod(axis.window for axis in regular.values())
@@ -95,14 +103,14 @@ def _steps(pooling: Pooling, *, backward: bool, is_half: bool) -> list[_Step]:
 
 
 def _left_to_divide(pooling: Pooling) -> Pooling:
-    """The steps of area resizing divide by themselves."""
+    """`pooling` with a divisor of 1 on its area axes, whose steps already give means."""
     for position, axis in pooling.area_axes().items():
         pooling = pooling.with_axis(position, FixedAxis.tiled(axis.windows, 1))
     return pooling
 
 
 def sums(x: jax.Array, pooling: Pooling, *, is_half: bool = False) -> jax.Array:
-    """In the dtype of `x`, which may have been widened from half precision."""
+    """The window sums, in the dtype of `x`. `is_half` says that `x` came from half precision."""
     for step in _steps(pooling, backward=False, is_half=is_half):
         x = step.sums(x).astype(x.dtype)
     return x
@@ -122,7 +130,7 @@ def forward(x: jax.Array, pooling: Pooling, *, exact: bool, form: Implementation
 
 
 def backward(g: jax.Array, pooling: Pooling) -> jax.Array:
-    if pooling.is_global:  # rounds the means, not their many copies
+    if pooling.is_global:  # cast before broadcasting, so that each value is rounded only once
         y = division.divide(widen(g), pooling, exact=False)
         return jnp.broadcast_to(y.astype(g.dtype), pooling.result_shape(g.shape, backward=True))
     y = division.divide(widen(g), _left_to_divide(pooling), exact=False)

@@ -1,8 +1,8 @@
 """Weighted means and their transposes, as plain poolings between elementwise operations.
 
 The usual arithmetic multiplies, sums and divides in one floating-point type. That fails for very
-large or very small weights, whose scale should not matter. So where a number leaves the type's
-range, the program starts again with unbounded exponents.
+large or very small weights, whose scale should not matter. So the program tests its operands at run
+time, and switches to `Unbounded` numbers if an intermediate value might leave the type's range.
 """
 
 import dataclasses
@@ -15,7 +15,7 @@ from jaxpool._core.dtypes import widen
 from jaxpool._core.floats import Unbounded, exact_quotient
 from jaxpool._lowering.request import ArrayFunction
 
-_MOST_TERMS = 2.0**32  # of one sum, for which the range must leave room
+_MOST_TERMS = 2.0**32  # the range check leaves room for sums of this many terms
 
 
 def _weighted(cells: jax.Array, weights: jax.Array) -> jax.Array:
@@ -24,14 +24,15 @@ def _weighted(cells: jax.Array, weights: jax.Array) -> jax.Array:
 
 @dataclasses.dataclass(frozen=True)
 class WeightedMeans:
-    """Each public method takes the primitive's operands, and gives its result."""
+    """Three ways to compute a weighted primitive. Each takes its operands and gives its result."""
 
     backward: bool
-    sums: ArrayFunction  # over each window
-    spread: ArrayFunction  # the transpose of that
+    sums: ArrayFunction  # sums each window
+    spread: ArrayFunction  # the transpose of `sums`
     is_global: bool
 
     def in_range(self, x: jax.Array, w: jax.Array, totals: jax.Array, fill: jax.Array) -> jax.Array:
+        """Uses ordinary floats, so products and totals must stay within their range."""
         has_mean = totals != 0
         divisors = jnp.where(has_mean, totals, 1)
         if self.backward:
@@ -44,7 +45,7 @@ class WeightedMeans:
     def unbounded(
         self, x: jax.Array, w: jax.Array, totals: jax.Array, fill: jax.Array
     ) -> jax.Array:
-        """For any finite numbers. It takes three poolings for each sum."""
+        """Handles finite numbers of any magnitude, at the cost of three poolings for each sum."""
 
         def product(a: Unbounded, b: Unbounded) -> Unbounded:
             return Unbounded(_weighted(a.fraction, b.fraction), a.exponent + b.exponent)
@@ -58,7 +59,7 @@ class WeightedMeans:
         has_mean = (totals != 0) & (divisors.fraction != 0)
         if self.backward:
             shares = over_totals(cells)
-            if not self.is_global:  # or else each sum has one term
+            if not self.is_global:  # a global pool's spread is only a broadcast
                 shares = shares.sums(self.spread)
             return product(shares, weights).rounded().astype(x.dtype)
         sums = product(cells, weights).sums(self.sums)
@@ -67,12 +68,13 @@ class WeightedMeans:
     def at_any_scale(
         self, x: jax.Array, w: jax.Array, totals: jax.Array, fill: jax.Array
     ) -> jax.Array:
+        """Uses `in_range` where a run-time check finds that safe, and otherwise `unbounded`."""
         if self.backward and self.is_global:
             return self.unbounded(x, w, totals, fill)
-        # Weights from `exp` reach down to the least number, but seldom up to the largest. Times
-        # this power of two, their products stay in range.
+        # Weights from `exp` reach down to the smallest float, but seldom up to the largest. Scaling
+        # them up by this power of two keeps their products in range.
         scale = 2.0 ** (np.finfo(w.dtype).maxexp // 4)
-        # The selection keeps XLA from applying the scale to another factor.
+        # The `where` keeps XLA from moving the scale onto another factor of the product.
         high_w, high_totals = (jnp.where(a != 0, a * scale, 0) for a in (w, totals))
         return jax.lax.cond(
             self._leaves_range(x, high_w, high_totals),
