@@ -5,9 +5,10 @@
 #include <new>
 #include <stdexcept>
 #include <string>
+#include <type_traits>
 #include <vector>
 
-#include "problem.h"
+#include "attributes.h"
 #include "xla/ffi/api/ffi.h"
 
 namespace jaxpool {
@@ -34,37 +35,30 @@ inline DType dtype_of(const ffi::AnyBuffer& buffer) {
   }
 }
 
-template <class T>
-T attribute(const ffi::Dictionary& attributes, const char* name) {
-  const ffi::ErrorOr<T> value = attributes.get<T>(name);
-  if (!value) throw std::invalid_argument(std::string(name) + " is missing, or has the wrong type");
-  return *value;
-}
-
 using Ints = ffi::Span<const int64_t>;
 inline std::vector<int64_t> copy(Ints span) { return {span.begin(), span.end()}; }
 
+struct XlaAttributes {
+  const ffi::Dictionary& dictionary;
+
+  bool contains(const char* name) const { return dictionary.contains(name); }
+
+  template <class T>
+  T get(const char* name) const {
+    if constexpr (std::is_same_v<T, std::vector<int64_t>>) {
+      return copy(get<Ints>(name));
+    } else {
+      if (const ffi::ErrorOr<T> value = dictionary.get<T>(name)) return *value;
+      throw std::invalid_argument(std::string(name) + " is missing, or has the wrong type");
+    }
+  }
+};
+
 inline Call call_of(const ffi::AnyBuffer& operand, const ffi::AnyBuffer& result,
                     const ffi::Dictionary& attributes, bool backward) {
-  const auto list = [&](const char* name) { return copy(attribute<Ints>(attributes, name)); };
-  Call call{dtype_of(operand),
-            backward,
-            copy(operand.dimensions()),
-            copy(result.dimensions()),
-            list("axes"),
-            list("window"),
-            list("stride"),
-            list("dilation"),
-            list("pad_low"),
-            list("pad_high"),
-            attribute<bool>(attributes, "count_include_pad"),
-            attribute<double>(attributes, "divisor")};
-  if (attributes.contains("mode")) call.modes = list("mode");  // which version 1 lacks
-  if (attributes.contains("size")) call.sizes = list("size");  // and version 2
-  if (is_byte(dtype_of(result))) {
-    call.rounding = {attribute<int64_t>(attributes, "zero_point"),
-                     attribute<bool>(attributes, "ties_away")};
-  }
+  Call call =
+      read_call(dtype_of(operand), backward, copy(operand.dimensions()), copy(result.dimensions()),
+                is_byte(dtype_of(result)), XlaAttributes{attributes});
   if (dtype_of(result) != (is_byte(call.dtype) && !call.rounding ? DType::kF32 : call.dtype)) {
     throw std::invalid_argument("the operand and the result differ in dtype");
   }

@@ -13,7 +13,7 @@ target_include_directories(jaxpool_problem PUBLIC "${ffi}")
 target_compile_options(jaxpool_problem PUBLIC "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra>")
 
 set(sources
-    plan/borders plan/plan plan/tiling
+    plan/arrays plan/borders plan/plan plan/steps plan/tiling
     runtime/cache runtime/isa runtime/job runtime/overflow runtime/rescaling
     schedule/axis_map schedule/blocks schedule/long_borders schedule/schedule schedule/weights)
 list(TRANSFORM sources REPLACE ".+" "${ffi}/cpu/\\0.cc")

@@ -7,7 +7,7 @@
 
 #include <map>
 
-#include "problem.h"
+#include "attributes.h"
 #include "xla/ffi/api/c_api.h"
 
 namespace jaxpool {
@@ -16,27 +16,28 @@ inline nanobind::capsule capsule_of(XLA_FFI_Handler* handler) {
   return nanobind::capsule(reinterpret_cast<void*>(handler));
 }
 
-// The problem that a handler would be given, from Python's form of the attributes.
+// The attributes as jaxpool/_lowering/custom_call.py makes them: NumPy values and Python bools.
+struct PythonAttributes {
+  const nanobind::dict& dictionary;
+
+  bool contains(const char* name) const { return dictionary.contains(name); }
+
+  template <class T>
+  T get(const char* name) const {
+    const nanobind::object value = dictionary[name];
+    return nanobind::cast<T>(nanobind::hasattr(value, "tolist") ? value.attr("tolist")() : value);
+  }
+};
+
+// The problem that a handler would be given for these shapes and attributes.
 inline Problem problem_of(const std::string& dtype, bool backward,
                           std::vector<int64_t> operand_shape, std::vector<int64_t> result_shape,
                           const nanobind::dict& attributes) {
-  const std::map<std::string, DType> dtypes = {{"float32", DType::kF32},
-                                               {"float64", DType::kF64},
-                                               {"bfloat16", DType::kBF16},
-                                               {"float16", DType::kF16},
-                                               {"uint8", DType::kU8}};
-  const auto list = [&](const char* name) {
-    return nanobind::cast<std::vector<int64_t>>(attributes[name].attr("tolist")());
-  };
-  std::optional<Rounding> rounding;
-  if (attributes.contains("zero_point")) {
-    rounding = {nanobind::cast<int64_t>(attributes["zero_point"].attr("item")()),
-                nanobind::cast<bool>(attributes["ties_away"])};
-  }
-  return make_problem({dtypes.at(dtype), backward, operand_shape, result_shape, list("axes"),
-                       list("window"), list("stride"), list("dilation"), list("pad_low"),
-                       list("pad_high"), nanobind::cast<bool>(attributes["count_include_pad"]),
-                       nanobind::cast<double>(attributes["divisor"]), list("mode"), rounding});
+  const std::map<std::string, DType> dtypes = {{"float32", DType::kF32},   {"float64", DType::kF64},
+                                               {"bfloat16", DType::kBF16}, {"float16", DType::kF16},
+                                               {"int8", DType::kI8},       {"uint8", DType::kU8}};
+  return make_problem(read_call(dtypes.at(dtype), backward, operand_shape, result_shape,
+                                attributes.contains("zero_point"), PythonAttributes{attributes}));
 }
 
 }  // namespace jaxpool

@@ -43,7 +43,7 @@ int64_t modular_inverse(int64_t a, int64_t modulus) {
   return (x % modulus + modulus) % modulus;
 }
 
-// As in jaxpool/_api/arguments.py: a window between two others can be empty only by stepping over
+// As in jaxpool/_api/windows.py: a window between two others can be empty only by stepping over
 // the whole counted range, and at most `span` starts, modulo the dilation, do not.
 bool has_empty_window(const Axis& axis) {
   const int64_t span = std::max<int64_t>(axis.count_end - axis.count_begin, 0);
@@ -116,12 +116,13 @@ void check_rounding(const Call& call) {
 
 void check_weights(const Call& call) {
   const size_t rank = call.operand_shape.size();
-  bool fits = call.before_shape.size() == rank && call.after_shape.size() == rank;
+  bool fits = call.operand_factors_shape.size() == rank && call.result_factors_shape.size() == rank;
   for (size_t d = 0; fits && d < rank; ++d) {
-    const int64_t before = call.before_shape[d], after = call.after_shape[d];
+    const int64_t of_operand = call.operand_factors_shape[d],
+                  of_result = call.result_factors_shape[d];
     const bool pooled = std::count(call.axes.begin(), call.axes.end(), static_cast<int64_t>(d));
-    fits = (before == call.operand_shape[d] && after == call.result_shape[d]) ||
-           (before == 1 && after == 1 && !pooled);
+    fits = (of_operand == call.operand_shape[d] && of_result == call.result_shape[d]) ||
+           (of_operand == 1 && of_result == 1 && !pooled);
   }
   require(fits, "the weights or their totals have the wrong shape");
   require(!is_byte(call.dtype) && call.divisor == 1,
@@ -142,6 +143,11 @@ bool is_pooled(const Axis& axis) {
 }
 
 bool has_borders(const Axis& axis) { return axis.mode != Mode::kPlain && !axis.adaptive(); }
+
+bool is_tiled(const Axis& axis) {
+  return axis.mode == Mode::kPlain && axis.window == axis.stride && axis.dilation == 1 &&
+         axis.pad_low == 0 && axis.windows * axis.window <= axis.data_end;
+}
 
 bool is_global(const Axis& axis) {
   return is_pooled(axis) && !has_borders(axis) && axis.windows == 1 &&
@@ -222,7 +228,7 @@ Problem make_problem(const Call& call) {
   require(!call.backward || !is_byte(call.dtype), "8-bit buffers have no backward call");
   if (call.rounding) check_rounding(call);
 
-  const bool weighted = !call.before_shape.empty();
+  const bool weighted = !call.operand_factors_shape.empty();
   if (weighted) check_weights(call);
 
   Problem problem{call.dtype,    call.backward, {}, call.divisor == 0 ? 1 : call.divisor,
@@ -247,7 +253,7 @@ Problem make_problem(const Call& call) {
       }
     }
     require(cells[d] == windows[d], "the operand and the result differ on an unpooled axis");
-    if (weighted && cells[d] > 1 && shares != (call.before_shape[d] == 1)) {
+    if (weighted && cells[d] > 1 && shares != (call.operand_factors_shape[d] == 1)) {
       if (unpooled != 1) add_unpooled();
       shares = !shares;
     }

@@ -14,7 +14,7 @@ namespace jaxpool {
 // How the means of 8-bit cells return to their dtype.
 struct Rounding {
   int64_t zero_point;
-  bool ties_away;  // from zero, and not to even
+  bool ties_away;  // whether ties round away from zero, rather than to even
 };
 
 // A custom call as it arrives. Nothing in it is trusted.
@@ -25,12 +25,12 @@ struct Call {
   std::vector<int64_t> axes, window, stride, dilation, pad_low, pad_high;
   bool count_include_pad;
   double divisor;                   // 0 unless overridden
-  std::vector<int64_t> modes = {};  // none if all are plain
+  std::vector<int64_t> modes = {};  // may be empty if all are plain
   std::optional<Rounding> rounding = {};
-  // Of a weighted mean. The shapes of the operand and of the result, with 1 where they share
-  // weights.
-  std::vector<int64_t> before_shape = {}, after_shape = {};
-  std::vector<int64_t> sizes = {};  // of the pooled axes, with 0 for any; none if all are 0
+  // A weighted mean multiplies or divides both its operand and its result by factors. Their shapes
+  // are those of the two arrays, with 1 along the axes that share a factor.
+  std::vector<int64_t> operand_factors_shape = {}, result_factors_shape = {};
+  std::vector<int64_t> sizes = {};  // what the pooled axes must measure; 0 allows any size
 };
 
 struct Problem {
@@ -40,7 +40,7 @@ struct Problem {
   // windows are single cells, unless only one of them shares weights. The first and the last axis
   // are always unpooled, if only of size 1.
   std::vector<Axis> axes;
-  double divisor;  // of every result, on top of the axes' own
+  double divisor;  // divides every result, on top of the axes' own divisors
   std::optional<Rounding> rounding = {};
   bool weighted = false;
   bool by_area = false;  // whether it was asked to resize by area, if only by whole ratios
@@ -58,7 +58,7 @@ struct Problem {
 // Throws std::invalid_argument if the call is inconsistent or past the limits.
 Problem make_problem(const Call& call);
 
-// Equal for problems that are alike, so that plans can be kept.
+// Problems with equal keys can share a plan.
 using Key = std::pair<double, std::vector<int64_t>>;
 Key key_of(const Problem& problem);
 
@@ -72,6 +72,9 @@ bool is_pooled(const Axis& axis);
 
 // Whether the padding repeats cells.
 bool has_borders(const Axis& axis);
+
+// Whether whole windows follow one another from cell 0 on. Cells may be left over after the last.
+bool is_tiled(const Axis& axis);
 
 // Whether the axis is pooled whole, into one window.
 bool is_global(const Axis& axis);

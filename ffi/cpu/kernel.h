@@ -1,11 +1,16 @@
 // What passes between the planner and the kernels.
 //
-// A kernel has two halves. The first is given a `Block` once, when the call is planned, and adds
-// its arguments to a `Program`. The second runs for every tile, and sees only those arguments.
+// A kernel has two halves. Its planning half is given a `Block` once, when a call is first seen,
+// and adds its arguments to a `Program`. Its running half is called for every tile, and sees only
+// those arguments and the tile's buffers.
 //
 // Everything under kernels/ and simd/ is compiled once for each instruction set, into a namespace
 // of its own. It must use no inline function from outside that namespace, or the linker could hand
 // an AVX2 copy to a baseline caller. So this header holds only plain data and declarations.
+//
+// The words that recur: "sources" are what a step reads and "results" what it writes, in either
+// direction. "Lanes" are the contiguous elements after the pooled axes, such as channels, and
+// "planes" are the independent copies before them, such as the items of a batch.
 #pragma once
 
 #include <cstdint>
@@ -14,29 +19,27 @@
 
 namespace jaxpool::cpu {
 
-// Buffers are numbered. The first four start at the current tile. A weighted mean has weights that
-// go with its operand (before) and with its result (after), one fill value, and one factor for all
-// its weights. kTileStart holds the index of the tile's first result along each axis.
+// Buffers are numbered. The first ones are the call's arrays, which plan/arrays.cc lists, and each
+// points at the current tile. kTileStart holds the index of the tile's first result along each
+// axis.
 enum : int64_t {
   kOperand,
   kResult,
-  kBefore,
-  kAfter,
-  kFill,
-  kWeightScale,
-  kTileStart,
+  kFirstExtraArray,
+  kMostArrays = 8,
+  kTileStart = kMostArrays,
   kFirstScratch
 };
 struct Place {
   int64_t buffer, bytes;
 };
 
-// Pitches count elements.
+// A pitch is the distance between neighbours along an axis, in elements.
 struct Loop {
   int64_t count, src_pitch, dst_pitch;
 };
 
-// One result: the sum of `count` sources from `first` on, and its factor of the scaling.
+// One result is the sum of `count` sources from `first` on. `factor` is its part of the `Scaling`.
 struct Span {
   int64_t first, count;
   double factor;
@@ -55,20 +58,20 @@ struct Areas {
   int64_t axis, result_length, source_length;
 };
 
-// A pooled axis of a tile, borders included.
+// One pooled axis of a tile, borders included.
 struct Windows {
-  const Span* spans;
+  const Span* spans;  // one for each result
   int64_t results, sources;
   int64_t src_pitch, dst_pitch;
-  int64_t step;           // between the sources of a span
+  int64_t step;           // the distance between the sources of a span
   int64_t classes;        // spans this far apart read the same residue class of sources, in order
   int64_t period, shift;  // away from the borders, spans recur after so many results and sources
-  const double* weights;  // of each source, or null
-  Grid grid;              // the same windows again, unless its window is 0
-  // If not null, source i of all the above really lies at map[i]. So borders repeat cells, and a
-  // result can list any sources with any weights.
+  const double* weights;  // one for each source, or null if all are 1
+  Grid grid;              // describes the same windows again, unless its window is 0
+  // If this is not null, source i of all the above really lies at map[i]. That lets a border repeat
+  // cells, and lets a result list any sources with any weights.
   const int64_t* map = nullptr;
-  Areas areas = {};  // in place of the spans, if those are null
+  Areas areas = {};  // stands in for the spans if those are null
 };
 
 constexpr Span kOneSource{0, 1, 1};
@@ -78,83 +81,97 @@ constexpr Windows kCopy{&kOneSource, 1, 1, 0, 0, 1, 1, 1, 1, nullptr, {}};
 struct Scaling {
   bool divides;
   double all;
-  const double *planes, *lanes;  // a factor for each, or null
-  // Where 8-bit numbers are read or written, `offset` is then subtracted. An 8-bit result is that,
-  // rounded, plus `zero_point`.
+  const double *planes, *lanes;  // a factor for each plane or lane, or null if all are 1
+  // Where 8-bit numbers are read or written, `offset` is then subtracted. An 8-bit result is that
+  // difference, rounded, plus `zero_point`.
   int64_t offset = 0, zero_point = 0;
   bool ties_away = false;
-  bool centres = false;  // whether it is subtracted from each source instead, as only a gather can
+  bool offsets_sources = false;  // whether `offset` is subtracted from each source instead
 };
 
-constexpr int64_t kLongestChain = 32;  // of float32 additions, which bounds the rounding error
+// No kernel adds up more float32 terms in a row than this, which bounds the rounding error.
+constexpr int64_t kLongestChain = 32;
 
-constexpr int64_t kMostHalvedWindow = 8;  // halve.cc takes the powers of two up to it
-constexpr int64_t kMostHalvedBytes = 4;   // the lanes of a cell that halve_bytes.cc shuffles
-constexpr int64_t kLeastHalvedRow = 16;   // bytes of its narrowest vector
-constexpr int64_t kMostPermutedRows = 2;  // that permute.cc adds up as it loads
+constexpr int kMostFusedAxes = 3;  // the most axes that one step pools
 
-// Copies of a result are stored from registers, but more would be too many streams.
-constexpr int64_t kMostCopies = 4;
-
-constexpr int64_t kMostIntegerTaps = 128;  // 8-bit numbers, less a zero point, that 16 bits can sum
-
-// A piece of a tile, of the shape (planes, pooled axes, lanes). Lanes are contiguous.
-constexpr int kMostFusedAxes = 3;
+// The work of one kernel call: a piece of one step of one tile, of the shape (planes, pooled axes,
+// lanes).
 struct Block {
   Place src, dst;
   DType src_type, dst_type;
   Loop planes;
-  Windows outer[kMostFusedAxes - 1], along;
+  Windows outer[kMostFusedAxes - 1], along;  // `along` is the innermost pooled axis
   int outer_axes;
   int64_t lanes;
   Scaling scaling;
-  int64_t readable;  // elements from `src` on
-  int64_t spare;     // the first buffer that nothing else uses
-  // If not negative, buffer kBefore has a weight for each source, with this pitch between planes.
-  int64_t plane_weights = -1;
-  int64_t chain;  // the most terms that a long sum may add up in float32
+  int64_t readable;  // how many elements may be read from `src` on
+  int64_t spare;     // the first scratch buffer that nothing else uses
+  int64_t chain;     // the most terms that a long sum may add up in float32
+  // If `buffer` is not negative, it holds a factor for each source. Only a kernel that takes the
+  // whole problem is given one. For the others, a prologue applies the factors.
+  struct {
+    int64_t buffer = -1, plane_pitch = 0;
+  } source_factors;
 };
 
-// A copy that multiplies by weights, or divides by them. A weight of 0 gives 0, whatever it meets,
-// or if it divides a result, the fill value.
-struct Weighing {
-  Place src, dst;
-  DType src_type, dst_type;
-  int64_t weights;  // their buffer
-  bool divides;
-  int64_t cells, lanes;  // of a contiguous row. The lanes of a cell share a weight.
-  const struct Row {
-    int64_t src, dst, weight;
-  }* rows;
-  int64_t row_count;
+// One pooled axis of the whole problem, before that is cut into tiles.
+struct AxisShape {
+  int64_t cells, windows, results;
+  int64_t window, stride, dilation;  // the window is 0 if the axis is adaptive
+  int64_t taps;                      // the most sources of one result
+  int64_t overlap;                   // the most windows that hold one cell
+  int64_t border_cells;              // the padded cells that repeat others, at both ends together
+  bool has_long_borders;             // whether schedule/long_borders.cc must take them apart
+  bool is_plain;                     // whether it has no such border, and does not resize by area
+  bool is_tiled;                     // whether whole windows follow one another from cell 0 on
+  bool is_global;                    // whether one window holds all the cells
+};
+
+// A step that the planner could make. The kernels say whether they want it.
+struct StepShape {
+  AxisShape axes[kMostFusedAxes];
+  int rank;
+  bool is_whole;  // whether only the planes lie before these axes, and only the lanes after them
+  int64_t lanes, width;  // `width` lanes fill a vector
+  DType operand_type;
+  bool backward;
+  bool rounds;               // whether the results are 8-bit numbers
+  bool lanes_share_factors;  // whether the sources have factors, and all lanes the same ones
 };
 
 using Buffers = char* const*;
 using Run = void (*)(const void* arguments, Buffers);
 
+// Receives what the planning half of a kernel decides.
 class Program {
  public:
-  // Each tile will call `run`, with a copy of these arguments.
+  // Has each tile call `run`, with a copy of these arguments.
   virtual void add(Run run, const void* arguments, int64_t bytes) = 0;
-  // Records that a kernel is used, so that tests can prove it.
+  // Records that a kernel or one of its variants is used, so that tests can prove it.
   virtual void note(const char* kernel) = 0;
-  // A copy that lasts as long as the plan, aligned to a vector. Equal data is kept only once.
+  // Returns a copy that lasts as long as the plan, aligned to a vector. Equal data is kept once.
   virtual const void* keep(const void* data, int64_t bytes) = 0;
-  // Memory for planning the current block.
+  // Returns memory that lasts while the current block is planned.
   virtual void* borrow(int64_t bytes) = 0;
-  // Makes a scratch buffer at least this large. Each is an allocation of its own.
+  // Makes a scratch buffer at least this large. Each buffer is an allocation of its own.
   virtual Place reserve(int64_t buffer, int64_t bytes) = 0;
 
  protected:
   ~Program();
 };
 
+struct Weighing;
+
+// The kernels, as compiled for one instruction set. kernels/table.cc fills this in.
 struct InstructionSet {
   const char* name;
   int vector_bytes;
-  void (*plan)(const Block&, Program&);  // hands the block to the kernel that suits it
+  const char* (*kernel_name)(int row);    // null after the table's last row
+  bool (*fuses)(const StepShape&);        // whether a kernel wants these axes in one step
+  bool (*takes_whole)(const StepShape&);  // whether a kernel wants them with no prologue either
+  void (*plan)(const Block&, Program&);   // hands the block to the first kernel that suits it
   void (*weigh)(const Weighing&, Program&);
-  // One element of a floating-point array, for the rare paths that need no speed.
+  // These move one element of a floating-point array, for the rare paths that need no speed.
   double (*read)(DType, const void* data, int64_t index);
   void (*write)(DType, void* data, int64_t index, double value);
 };

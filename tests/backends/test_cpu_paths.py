@@ -18,24 +18,25 @@ pytestmark = pytest.mark.cpu
 FIRST, LAST = [2, 3], [1, 2]
 
 WIDEST = _cpu.INSTRUCTION_SET == "avx512"
+FUSED, ROLLING = "fused gather", "rolling 3x3"
 SLIDE = "slide" if WIDEST else "cascade"
 
 # A case, the most axes that one of its steps pools, and a kernel that it needs in each direction.
 PATHS = [
-    (fixed((2, 12, 12, 70), LAST, 2, 2), 2, "gather", "gather"),
-    (fixed((2, 12, 13, 100), LAST, 4, 4), 2, "gather", "gather"),
-    (fixed((1, 8, 8, 1100), LAST, 4, 4), 2, "gather", "gather"),
-    (fixed((2, 16, 15, 40), LAST, 5, 5), 2, "gather", "gather"),
-    (fixed((2, 6, 7, 9, 33), [1, 2, 3], 3, 3), 3, "gather", "gather"),
-    (fixed((2, 6, 6, 6, 32), [1, 2, 3], 2, 2), 3, "gather", "gather"),
+    (fixed((2, 12, 12, 70), LAST, 2, 2), 2, FUSED, FUSED),
+    (fixed((2, 12, 13, 100), LAST, 4, 4), 2, FUSED, FUSED),
+    (fixed((1, 8, 8, 1100), LAST, 4, 4), 2, FUSED, FUSED),
+    (fixed((2, 16, 15, 40), LAST, 5, 5), 2, FUSED, FUSED),
+    (fixed((2, 6, 7, 9, 33), [1, 2, 3], 3, 3), 3, FUSED, FUSED),
+    (fixed((2, 6, 6, 6, 32), [1, 2, 3], 2, 2), 3, FUSED, FUSED),
     (fixed((1, 3000, 16), [1], 5, 3), 1, "gather", "gather"),
-    (fixed((2, 9, 9, 64), LAST, 3, 1, 1, count_include_pad=False), 2, "roll", "roll"),
+    (fixed((2, 9, 9, 64), LAST, 3, 1, 1, count_include_pad=False), 2, ROLLING, ROLLING),
     (fixed((2, 5, 56, 56), FIRST, 2, 2), 2, "halve", "halve"),
     (fixed((2, 3, 8, 64, 64), [2, 3, 4], 4, 4), 3, "halve", "halve"),
     (fixed((2, 5, 30, 401), FIRST, 3, 2, 1), 1, "halve", "halve"),
-    (fixed((2, 5, 35, 35), FIRST, 2, 2, ceil_mode=True), 2, "lines", "lines"),
-    (fixed((2, 13, 700, 3), LAST, 2, 2), 2, "lines", "lines"),
-    (fixed((2, 9, 37, 3), LAST, 2, 2, 1, count_include_pad=False), 2, "lines", "lines"),
+    (fixed((2, 5, 35, 35), FIRST, 2, 2, ceil_mode=True), 2, "split rows", "split rows"),
+    (fixed((2, 13, 700, 3), LAST, 2, 2), 2, "split rows", "split rows"),
+    (fixed((2, 9, 37, 3), LAST, 2, 2, 1, count_include_pad=False), 2, "split rows", "split rows"),
     (fixed((3, 40, 41, 3), LAST, 3, 1, 1), 1, "permute", "permute"),
     (fixed((2, 1, 50_000), [2], 3, 3), 1, "permute", "permute"),
     (adaptive((1, 2, 70, 70), FIRST, 50, 50), 1, "permute", "permute"),
@@ -50,8 +51,8 @@ PATHS = [
     (area((70_001, 20), [0], 3), 1, "overlap", "overlap"),
     (area((3, 1013), [0, 1], 2, 90_000), 1, "overlap", "overlap"),
     (adaptive((3, 7, 7, 300), LAST, 1, 1), 1, "scan", "gather"),
-    (adaptive((3, 30, 7, 7), FIRST, 1, 1), 1, "fold", "permute"),
-    (adaptive((3, 70, 70, 3), LAST, 1, 1), 1, "fold", "permute"),
+    (adaptive((3, 30, 7, 7), FIRST, 1, 1), 1, "horizontal sum", "permute"),
+    (adaptive((3, 70, 70, 3), LAST, 1, 1), 1, "horizontal sum", "permute"),
 ]
 
 
@@ -137,19 +138,19 @@ def test_few_kinds_of_tile_are_planned(case):
 @pytest.mark.parametrize("window, size", [(3, 18), (3, 32), (4, 19), (3, 400)])
 def test_rows_of_a_gradient_are_stored_from_registers(window, size):
     case = fixed((7, size, size), [1, 2], window, window)
-    assert "lines" in plan(case, backward=True)["kernels"]
+    assert "split rows" in plan(case, backward=True)["kernels"]
     for dtype in DTYPES:
         check_case(case, dtype, "ffi", poison=True)
 
 
 def test_rows_of_zeros_do_not_take_a_call_each():
-    assert "lines" not in plan(fixed((3, 500, 17), [1, 2], 3, 8), backward=True)["kernels"]
+    assert "split rows" not in plan(fixed((3, 500, 17), [1, 2], 3, 8), backward=True)["kernels"]
 
 
 @pytest.mark.parametrize("channels", [1, 2, 3, 4])
-@pytest.mark.parametrize("width", [16, 1920])
-def test_bytes_are_halved_in_integers(width, channels):
-    found = plan(fixed((1, 1080, width, channels), LAST, 2, 2), dtype="uint8")
+@pytest.mark.parametrize("width, dtype", [(16, "uint8"), (1920, "uint8"), (1920, "int8")])
+def test_bytes_are_halved_in_integers(width, dtype, channels):
+    found = plan(fixed((1, 1080, width, channels), LAST, 2, 2), dtype=dtype)
     assert "halve bytes" in found["kernels"]
     assert found["axes_by_step"] == [2]
 
@@ -158,10 +159,10 @@ def test_bytes_are_halved_in_integers(width, channels):
 @pytest.mark.parametrize("window", [5, 6, 7, *(range(9, 17) if WIDEST else ())])
 @pytest.mark.parametrize("rows, windows, rest", [(2, 3000, 0), (9, 40, 3), (70, 3, 4), (70, 1, 0)])
 def test_windows_shorter_than_a_vector_are_packed(window, rows, windows, rest):
-    # A fold of these has no room for its vector loads at the end of a tile, and turns scalar.
+    # A horizontal sum of these has no room for vector loads at a tile's end, and turns scalar.
     case = fixed((rows, windows * window + rest), [1], window, window if windows > 1 else 1)
     kernels = plan(case)["kernels"]
-    assert "fold" not in kernels
+    assert "horizontal sum" not in kernels
     assert "pack" in kernels
     for dtype in "float32", "bfloat16":
         check_case(case, dtype, "ffi", poison=True)

@@ -12,7 +12,7 @@ target_compile_options(harness PRIVATE -O2 -finline)  # or the oracle takes most
 find_package(Threads REQUIRED)
 target_link_libraries(jaxpool_cpu PUBLIC Threads::Threads)
 
-add_executable(cpu_test cpu_test.cc)
+add_executable(cpu_test cpu_test.cc cpu_families.cc)
 target_link_libraries(cpu_test PRIVATE harness jaxpool_cpu)
 
 add_executable(scratch_test scratch_test.cc)

@@ -73,7 +73,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* bytes, size_t size) {
     const auto pool = [&](const Problem&, const void* operand, void* result, test::Weights w) {
       const auto schedules = std::make_shared<cpu::Schedules>();
       for (const cpu::Plan& plan : plans) schedules->emplace_back(plan, *isa);
-      test::run_cpu(schedules, operand, result, 1, {w[0], w[1], w[2]});
+      test::run_cpu(schedules, operand, result, 1, w);
     };
     if (problem.bytes() > 40000) continue;
     // The oracle visits every tap, even those in the padding.

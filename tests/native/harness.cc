@@ -17,14 +17,6 @@ namespace {
 
 using Shape = std::vector<int64_t>;
 
-struct Random {
-  std::mt19937_64 bits;
-  int64_t between(int64_t low, int64_t high) { return low + bits() % (high - low + 1); }
-  int64_t among(std::initializer_list<int64_t> choices) {
-    return choices.begin()[bits() % choices.size()];
-  }
-};
-
 int64_t volume(const Shape& shape, size_t begin = 0, size_t end = SIZE_MAX) {
   int64_t volume = 1;
   for (size_t d = begin; d < shape.size(); ++d) volume *= d < end ? shape[d] : 1;
@@ -259,10 +251,10 @@ Call with_weights(Call call, uint64_t seed) {
   std::mt19937_64 bits(seed);
   if (is_byte(call.dtype)) call.dtype = DType::kF32;
   call.divisor = 1, call.rounding = {};
-  call.before_shape = call.operand_shape, call.after_shape = call.result_shape;
+  call.operand_factors_shape = call.operand_shape, call.result_factors_shape = call.result_shape;
   for (int64_t d = 0; d < static_cast<int64_t>(call.operand_shape.size()); ++d) {
     if (bits() % 2 && !std::count(call.axes.begin(), call.axes.end(), d))
-      call.before_shape[d] = call.after_shape[d] = 1;
+      call.operand_factors_shape[d] = call.result_factors_shape[d] = 1;
   }
   return call;
 }
@@ -280,7 +272,7 @@ std::string describe(const Call& call) {
   add(", axes", call.axes), add(", window", call.window), add(", stride", call.stride);
   add(", dilation", call.dilation), add(", pad_low", call.pad_low),
       add(", pad_high", call.pad_high);
-  add(", modes", call.modes), add(", weights", call.before_shape);
+  add(", modes", call.modes), add(", weights", call.operand_factors_shape);
   if (call.rounding) add(", rounding", {call.rounding->zero_point, call.rounding->ties_away});
   return text;
 }
@@ -303,8 +295,8 @@ void check(const Call& call, const std::vector<Pool>& pools, int offset) {
     values[i] = decode(call.dtype, operand + i * operand_size);
     if (call.rounding) values[i] -= call.rounding->zero_point;
   }
-  const RandomWeights before(call.before_shape, call.operand_shape, bits),
-      after(call.after_shape, call.result_shape, bits);
+  const RandomWeights before(call.operand_factors_shape, call.operand_shape, bits),
+      after(call.result_factors_shape, call.result_shape, bits);
   const double fill = 7;
   const float narrow_fill = fill;
   const Weights weights{before.data(call.dtype), after.data(call.dtype),

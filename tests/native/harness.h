@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <random>
 #include <string>
 #include <vector>
 
@@ -12,7 +13,17 @@
 
 namespace jaxpool::test {
 
-// Of a weighted mean: the weights that go with the operand and with the result, and the fill value.
+// Unlike the standard distributions, this draws the same numbers with every library.
+struct Random {
+  std::mt19937_64 bits;
+  int64_t between(int64_t low, int64_t high) { return low + bits() % (high - low + 1); }
+  int64_t among(std::initializer_list<int64_t> choices) {
+    return choices.begin()[bits() % choices.size()];
+  }
+  bool one_in(int64_t n) { return bits() % n == 0; }
+};
+
+// A weighted mean's factors of the operand, its factors of the result, and its fill value.
 using Weights = std::array<const void*, 3>;
 
 // Pools `operand` into `result`.

@@ -43,7 +43,7 @@ int64_t bytes_for(const Case& c, int64_t batch, bool backward) {
   char* memory = static_cast<char*>(mmap(nullptr, size, PROT_READ | PROT_WRITE,
                                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
   allocated = 0;
-  cpu::Worker worker(schedule, memory, memory + plan.problem.source_elements() * sizeof(float));
+  cpu::Worker worker(schedule, {memory, memory + plan.problem.source_elements() * sizeof(float)});
   for (int64_t tile = 0; tile < std::min<int64_t>(schedule.tiles, 6); ++tile) worker.run(tile);
   munmap(memory, size);
   return allocated;
@@ -56,7 +56,7 @@ int64_t bytes_in_parts(int64_t cells) {
   const auto schedules = cpu::schedules_for(make_problem(call));
   std::vector<float> operand(2 * cells * 64), result(2 * 64);
   allocated = 0;
-  cpu::Job(schedules, operand.data(), result.data(), 1, [](std::exception_ptr, bool) {}).work(0);
+  cpu::Job(schedules, {operand.data(), result.data()}, 1, [](std::exception_ptr, bool) {}).work(0);
   return schedules->size() > 1 ? allocated : 0;
 }
 

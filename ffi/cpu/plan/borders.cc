@@ -5,7 +5,7 @@ namespace jaxpool::cpu {
 // A cell is then read by at most three times as many windows, which is still a short list.
 constexpr int64_t kMostListedTaps = 8;
 
-Axis Borders::unfolded() const {
+Axis Borders::written_out() const {
   Axis flat = axis;
   flat.mode = Mode::kPlain;
   flat.size += low + high, flat.pad_low -= low, flat.count_begin += low, flat.count_end += low;

@@ -1,4 +1,5 @@
-// Axes whose padding repeats their cells. It is shorter than the axis, so it folds over only once.
+// Axes whose padding repeats their cells. Such a border is shorter than its axis, so but for "edge"
+// it repeats each cell at most once. A "position" is a place on the padded axis.
 #pragma once
 
 #include <algorithm>
@@ -20,8 +21,8 @@ struct Borders {
   int64_t low = has_borders(axis) ? std::max<int64_t>(axis.pad_low, 0) : 0;
   int64_t high = has_borders(axis) ? std::max<int64_t>(axis.count_end - axis.size, 0) : 0;
 
-  // The same windows, over an axis with a cell for each position.
-  Axis unfolded() const;
+  // The same windows over the padded axis, as if the borders were written out.
+  Axis written_out() const;
 
   // The cell that a position repeats.
   int64_t cell_at(int64_t position) const;
@@ -36,7 +37,8 @@ struct Borders {
   // or be centred. That of "reflect" also doubles its end sources, and halves its end results.
   std::optional<Axis> transposed() const;
 
-  // Whether listing the sources of a result costs too much. Kernels then take the rims apart.
+  // Whether listing the sources of a result costs too much. If so, the ends of the axis are
+  // pooled apart from its interior (see schedule/long_borders.h).
   bool are_long() const;
 };
 

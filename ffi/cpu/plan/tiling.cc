@@ -10,17 +10,19 @@ namespace {
 // A buffer should stay in the first-level cache. But short rows stream badly from memory, so rows
 // are cut only to keep it in the second.
 constexpr double kSmallBuffer = 24 << 10, kLargeBuffer = 96 << 10;
-constexpr double kWeightedBuffer = 240 << 10;  // which holds the halo too
-// A tile reads and writes at most this many buffers' worth, which leaves enough to share out.
+constexpr double kWeightedBuffer = 240 << 10;  // the prologue's buffer must hold the halo too
+// A tile reads and writes at most this many buffers' worth, which leaves enough tiles to share out.
 constexpr double kTrafficPerBuffer = 4;
-constexpr int64_t kLeastLanes = 128;        // eight cache lines
+constexpr int64_t kLeastLanes = 128;        // lanes are cut in multiples of eight cache lines
 constexpr int64_t kMostAlignedStride = 16;  // whole strides beyond it would make tiles too large
-constexpr int64_t kLeastSharedOverlap = 9;  // windows per cell, from which kernels share their sums
-constexpr int64_t kRowsAtOnce = 4;          // of a few channels, which share their permutations
-constexpr int64_t kLongestSharedRow = 2048;    // elements; sets of longer rows crowd the cache
-constexpr int64_t kLongestPlannedHalo = 2048;  // whose divisors are cheap to plan for each tile
-constexpr int64_t kTilesPerLongHalo = 4;       // which bounds that planning
-// Results of a tile for each that its halo repeats. Short tiles can afford more.
+constexpr int64_t kLeastSharedOverlap = 9;  // with so many windows on a cell, kernels share sums
+// Rows of a few channels are made four at once, so that they share their permutations. Sets of rows
+// with more elements than this would crowd the cache.
+constexpr int64_t kRowsAtOnce = 4, kLongestSharedRow = 2048;
+// The divisors of a longer halo than this are costly to plan, so only a few tiles may hold each.
+constexpr int64_t kLongestPlannedHalo = 2048, kTilesPerLongHalo = 4;
+// A tile has at least so many results for each one that its halo makes it work out again. Short
+// tiles can afford more.
 constexpr int64_t kResultsPerHalo = 3, kResultsPerShortHalo = 4;
 
 class Tiler {

@@ -1,4 +1,4 @@
-// Keeps the schedules of recent problems, since making one takes longer than most calls.
+// Plans and schedules a problem for this machine's instruction set, unless that is in the cache.
 #pragma once
 
 #include <memory>

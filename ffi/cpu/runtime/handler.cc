@@ -4,6 +4,7 @@
 #include "cpu/runtime/cache.h"
 #include "cpu/runtime/job.h"
 #include "cpu/runtime/rescaling.h"
+#include "cpu/weighing.h"
 
 namespace jaxpool::cpu {
 namespace {
@@ -20,10 +21,15 @@ struct Cpu {
     return future;
   }
 
+  static ffi::Future run(ffi::ThreadPool pool, Problem problem, const void* operand, void* result) {
+    return start(pool, problem, {operand, result});
+  }
+
   // `redo` is called if a number overflowed or underflowed.
-  static ffi::Future run(ffi::ThreadPool pool, Problem problem, const void* operand, void* result,
-                         Weights weights = {}, std::function<void()> redo = {}) {
-    advise_huge_pages(result, problem.result_elements() * size_of(problem.result_type()));
+  static ffi::Future start(ffi::ThreadPool pool, const Problem& problem, const Addresses& arrays,
+                           std::function<void()> redo = {}) {
+    advise_huge_pages(const_cast<void*>(arrays[kResult]),
+                      problem.result_elements() * size_of(problem.result_type()));
     const auto promise = std::make_shared<ffi::Promise>();
     auto done = [promise, redo = std::move(redo)](std::exception_ptr error, bool left_range) {
       try {
@@ -34,8 +40,8 @@ struct Cpu {
         promise->SetError(current_error());
       }
     };
-    const auto job = std::make_shared<Job>(schedules_for(problem), operand, result,
-                                           pool.num_threads(), std::move(done), weights);
+    const auto job =
+        std::make_shared<Job>(schedules_for(problem), arrays, pool.num_threads(), std::move(done));
     ffi::Future future(*promise);
     try {
       for (int64_t i = 1; i < job->threads(); ++i) pool.Schedule([job, i] { job->work(i); });
@@ -52,24 +58,24 @@ ffi::Future handle_weighted(ffi::ThreadPool pool, ffi::AnyBuffer operand, ffi::A
                             ffi::AnyBuffer totals, ffi::AnyBuffer fill,
                             ffi::Result<ffi::AnyBuffer> result, ffi::Dictionary attributes) {
   try {
-    const ffi::AnyBuffer &before = kBackward ? totals : weights,
-                         &after = kBackward ? weights : totals;
+    const ffi::AnyBuffer &operand_factors = kBackward ? totals : weights,
+                         &result_factors = kBackward ? weights : totals;
     Call call = call_of(operand, *result, attributes, kBackward);
-    call.before_shape = copy(before.dimensions()), call.after_shape = copy(after.dimensions());
+    call.operand_factors_shape = copy(operand_factors.dimensions());
+    call.result_factors_shape = copy(result_factors.dimensions());
     const DType sums = sum_type(call.dtype);
     if (dtype_of(weights) != sums || dtype_of(totals) != sums || dtype_of(fill) != sums ||
-        fill.element_count() != 1 || call.before_shape.empty()) {
+        fill.element_count() != 1 || call.operand_factors_shape.empty()) {
       throw std::invalid_argument("the weights, totals or fill value have the wrong type");
     }
     Problem problem = make_problem(call);
     if (problem.result_elements() == 0) return Cpu::finish(ffi::Error::Success());
-    const void* const from = operand.untyped_data();
-    void* const to = result->untyped_data();
-    const Weights data{before.untyped_data(), after.untyped_data(), fill.untyped_data(),
-                       usual_weight_scale(call.dtype)};
-    return Cpu::run(pool, std::move(problem), from, to, data, [=, call = std::move(call)] {
-      if (!pool_with_centred_weights(call, from, to, data))
-        pool_with_wide_exponents(call, from, to, data);
+    Addresses arrays{operand.untyped_data(), result->untyped_data()};
+    arrays[kOperandFactors] = operand_factors.untyped_data();
+    arrays[kResultFactors] = result_factors.untyped_data();
+    arrays[kFill] = fill.untyped_data(), arrays[kFactorScale] = usual_factor_scale(call.dtype);
+    return Cpu::start(pool, problem, arrays, [arrays, call = std::move(call)] {
+      if (!pool_with_centred_weights(call, arrays)) pool_with_wide_exponents(call, arrays);
     });
   } catch (...) {
     return Cpu::finish(current_error());

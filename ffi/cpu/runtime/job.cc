@@ -19,21 +19,17 @@ int64_t useful_threads(const Schedule& schedule, int64_t most) {
 
 }  // namespace
 
-Job::Job(std::shared_ptr<const Schedules> schedules, const void* operand, void* result,
-         int64_t most_threads, Done done, Weights weights)
+Job::Job(std::shared_ptr<const Schedules> schedules, const Addresses& arrays, int64_t most_threads,
+         Done done)
     : schedules_(std::move(schedules)),
-      operand_(operand),
-      weights_(weights),
-      sums_(result),
-      result_(result),
+      arrays_(arrays),
       shares_(useful_threads(schedules_->front(), most_threads)),
       done_(std::move(done)) {
   const Plan& plan = schedules_->front().plan;
   const int64_t tiles = unfinished_ = schedules_->front().tiles;
   claim_ = ceil_div(tiles, ceil_div(plan.problem.bytes(), kBytesPerClaim));
-  if (schedules_->size() > 1) {
-    sums_ = parts_.emplace(plan.problem.result_elements() * size_of(plan.result_type)).get();
-  }
+  if (schedules_->size() > 1)
+    parts_.emplace(plan.problem.result_elements() * size_of(plan.result_type()));
   for (int64_t i = 0; i < threads(); ++i) {
     shares_[i].next = tiles * i / threads();
     shares_[i].end = tiles * (i + 1) / threads();
@@ -43,9 +39,11 @@ Job::Job(std::shared_ptr<const Schedules> schedules, const void* operand, void* 
 void Job::run(std::optional<Worker>& worker, size_t schedule, int64_t begin, int64_t end) noexcept {
   if (failed_) return;
   try {
-    if (!worker)
-      worker.emplace((*schedules_)[schedule], schedule ? sums_ : operand_,
-                     schedule ? result_ : sums_, weights_);
+    if (!worker) {
+      Addresses arrays = arrays_;
+      if (parts_) arrays[schedule ? kOperand : kResult] = parts_->get();
+      worker.emplace((*schedules_)[schedule], arrays);
+    }
     if (std::fetestexcept(kRangeFlags)) std::feclearexcept(kRangeFlags);
     for (int64_t tile = begin; tile < end; ++tile) worker->run(tile);
     if (const int flags = std::fetestexcept(kRangeFlags)) range_flags_ |= flags;
@@ -75,7 +73,7 @@ void Job::finish() noexcept {
   try {
     if (!failed_ && (range_flags_ & FE_OVERFLOW) &&
         can_overflow_early(schedules_->front().plan.problem))
-      mend_overflow(*schedules_, operand_, result_);
+      mend_overflow(*schedules_, arrays_[kOperand], const_cast<void*>(arrays_[kResult]));
   } catch (...) {
     error_ = std::current_exception();
   }

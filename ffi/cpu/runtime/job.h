@@ -19,8 +19,8 @@ class Job {
   // overflowed or underflowed on the way.
   using Done = std::function<void(std::exception_ptr, bool left_range)>;
 
-  Job(std::shared_ptr<const Schedules> schedules, const void* operand, void* result,
-      int64_t most_threads, Done done, Weights weights = {});
+  Job(std::shared_ptr<const Schedules> schedules, const Addresses& arrays, int64_t most_threads,
+      Done done);
 
   int64_t threads() const { return shares_.size(); }
 
@@ -37,10 +37,9 @@ class Job {
   void finish() noexcept;
 
   std::shared_ptr<const Schedules> schedules_;
-  const void* operand_;
-  Weights weights_;
-  void *sums_, *result_;  // the same, unless there is a second plan
-  std::optional<Buffer> parts_;
+  Addresses arrays_;
+  std::optional<Buffer>
+      parts_;  // the first plan's result and the second's operand, if there are two
   std::vector<Share> shares_;
   int64_t claim_;  // the tiles that a thread takes at once
   std::atomic<int64_t> unfinished_;

@@ -7,7 +7,8 @@
 namespace jaxpool::cpu {
 namespace {
 
-// More than the weights of any sum add up to. What it flushes is nothing beside what overflowed.
+// This is more than the weights of any sum add up to. Small numbers that it flushes to zero are
+// negligible in a sum that had overflowed.
 constexpr double kScale = 0x1p64;
 
 }  // namespace
@@ -27,8 +28,8 @@ void mend_overflow(const Schedules& schedules, const void* operand, void* result
     write(dtype, scaled.get(), i, read(dtype, operand, i) / kScale);
 
   for (const Schedule& schedule : schedules) {
-    Buffer pooled(schedule.plan.problem.result_elements() * size_of(schedule.plan.result_type));
-    Worker worker(schedule, scaled.get(), pooled.get());
+    Buffer pooled(schedule.plan.problem.result_elements() * size_of(schedule.plan.result_type()));
+    Worker worker(schedule, {scaled.get(), pooled.get()});
     for (int64_t tile = 0; tile < schedule.tiles; ++tile) worker.run(tile);
     scaled.swap(pooled);
   }

@@ -10,6 +10,7 @@
 #include "cpu/runtime/cache.h"
 #include "cpu/runtime/isa.h"
 #include "cpu/runtime/job.h"
+#include "cpu/weighing.h"
 
 namespace jaxpool::cpu {
 namespace {
@@ -39,22 +40,22 @@ Buffer written(DType dtype, const Numbers& numbers, long double factor) {
 }
 
 // Runs the call on this thread, and returns whether every number stayed in range.
-bool run(const Call& call, const void* operand, void* result, Weights weights = {}) {
+bool run(const Call& call, const Addresses& arrays) {
   std::exception_ptr failure;
   bool left_range = false;
   const auto done = [&](std::exception_ptr error, bool left) {
     failure = error, left_range = left;
   };
-  Job(schedules_for(make_problem(call)), operand, result, 1, done, weights).work(0);
+  Job(schedules_for(make_problem(call)), arrays, 1, done).work(0);
   if (failure) std::rethrow_exception(failure);
   return !left_range;
 }
 
 // The call's plain sums of `terms`. They are made in `dtype`, enlarged by `factor`.
 Numbers sums(Call call, DType dtype, const Numbers& terms, long double factor) {
-  call.dtype = dtype, call.before_shape = call.after_shape = {};
+  call.dtype = dtype, call.operand_factors_shape = call.result_factors_shape = {};
   const Buffer result(count_of(call.result_shape) * size_of(dtype));
-  run(call, written(dtype, terms, factor).get(), result.get());
+  run(call, {written(dtype, terms, factor).get(), result.get()});
   Numbers found = read(dtype, result.get(), call.result_shape);
   for (long double& sum : found) sum /= factor;
   return found;
@@ -78,14 +79,15 @@ struct Factors {
   Call of_totals;
   Numbers weights, totals;
 
-  Factors(const Call& call, Weights data) : of_totals(call) {
-    of_totals.operand_shape = call.before_shape, of_totals.result_shape = call.after_shape;
+  Factors(const Call& call, Addresses arrays) : of_totals(call) {
+    of_totals.operand_shape = call.operand_factors_shape,
+    of_totals.result_shape = call.result_factors_shape;
     if (std::exchange(of_totals.backward, false)) {
       std::swap(of_totals.operand_shape, of_totals.result_shape);
-      std::swap(data.before, data.after);
+      std::swap(arrays[kOperandFactors], arrays[kResultFactors]);
     }
-    weights = read(sum_type(call.dtype), data.before, of_totals.operand_shape);
-    totals = read(sum_type(call.dtype), data.after, of_totals.result_shape);
+    weights = read(sum_type(call.dtype), arrays[kOperandFactors], of_totals.operand_shape);
+    totals = read(sum_type(call.dtype), arrays[kResultFactors], of_totals.result_shape);
   }
 
   void replace_overflowed_totals(const Numbers& others) {
@@ -111,12 +113,14 @@ void apply(Numbers& numbers, const Shape& shape, const Numbers& factors, const S
 
 }  // namespace
 
-double usual_weight_scale(DType dtype) {
-  return std::ldexp(1, (dtype == DType::kF64 ? DBL_MAX_EXP : FLT_MAX_EXP) / 4);
+const void* usual_factor_scale(DType dtype) {
+  static constexpr double kOfDoubles = 0x1p256;  // each is a quarter of the way to the largest
+  static constexpr float kOfFloats = 0x1p32;
+  return dtype == DType::kF64 ? static_cast<const void*>(&kOfDoubles) : &kOfFloats;
 }
 
-bool pool_with_centred_weights(const Call& call, const void* operand, void* result, Weights data) {
-  Factors factors(call, data);
+bool pool_with_centred_weights(const Call& call, Addresses arrays) {
+  Factors factors(call, arrays);
   int least = INT_MAX, most = -INT_MAX;  // exponents
   for (const long double weight : factors.weights) {
     if (!std::isnormal(weight)) continue;
@@ -127,25 +131,27 @@ bool pool_with_centred_weights(const Call& call, const void* operand, void* resu
   if (most >= least + int64_t{dtype == DType::kF64 ? DBL_MAX_EXP : FLT_MAX_EXP}) return false;
   const long double scale = std::ldexp(1.0L, -((least + most) >> 1));
   factors.replace_overflowed_totals(sums(factors.of_totals, dtype, factors.weights, scale));
-  Buffer before = written(dtype, factors.weights, scale);
-  Buffer after = written(dtype, factors.totals, scale);
-  if (call.backward) before.swap(after);
-  return run(call, operand, result, {before.get(), after.get(), data.fill});
+  const Buffer weights = written(dtype, factors.weights, scale);
+  const Buffer totals = written(dtype, factors.totals, scale), one = written(dtype, {1}, 1);
+  arrays[kOperandFactors] = (call.backward ? totals : weights).get();
+  arrays[kResultFactors] = (call.backward ? weights : totals).get();
+  arrays[kFactorScale] = one.get();
+  return run(call, arrays);
 }
 
-void pool_with_wide_exponents(const Call& call, const void* operand, void* result, Weights data) {
-  Factors factors(call, data);
+void pool_with_wide_exponents(const Call& call, const Addresses& arrays) {
+  Factors factors(call, arrays);
   factors.replace_overflowed_totals(wide_sums(factors.of_totals, factors.weights));
   const bool backward = call.backward;
   const long double fill =
-      backward ? 0 : instruction_set().read(sum_type(call.dtype), data.fill, 0);
-  Numbers numbers = read(call.dtype, operand, call.operand_shape);
-  apply(numbers, call.operand_shape, backward ? factors.totals : factors.weights, call.before_shape,
-        backward, 0);
+      backward ? 0 : instruction_set().read(sum_type(call.dtype), arrays[kFill], 0);
+  Numbers numbers = read(call.dtype, arrays[kOperand], call.operand_shape);
+  apply(numbers, call.operand_shape, backward ? factors.totals : factors.weights,
+        call.operand_factors_shape, backward, 0);
   numbers = wide_sums(call, numbers);
-  apply(numbers, call.result_shape, backward ? factors.weights : factors.totals, call.after_shape,
-        !backward, fill);
-  write(call.dtype, result, numbers);
+  apply(numbers, call.result_shape, backward ? factors.weights : factors.totals,
+        call.result_factors_shape, !backward, fill);
+  write(call.dtype, const_cast<void*>(arrays[kResult]), numbers);
 }
 
 }  // namespace jaxpool::cpu

@@ -5,15 +5,15 @@
 
 namespace jaxpool::cpu {
 
-// Weights from `exp` reach down to the least number, but seldom up to the largest. Times this power
-// of two, their products stay in range at the first try.
-double usual_weight_scale(DType dtype);
+// The kFactorScale of the first try. Weights from `exp` reach down to the least number, but seldom
+// up to the largest, so enlarging them keeps their products in range.
+const void* usual_factor_scale(DType dtype);
 
 // The second try, with the weights scaled to lie about 1. It takes the same kernels, so the scale
 // changes no bit of a result. Returns whether every number stayed in range.
-bool pool_with_centred_weights(const Call& call, const void* operand, void* result, Weights);
+bool pool_with_centred_weights(const Call& call, Addresses arrays);
 
 // The last try, which serves any mix of magnitudes, slowly.
-void pool_with_wide_exponents(const Call& call, const void* operand, void* result, Weights);
+void pool_with_wide_exponents(const Call& call, const Addresses& arrays);
 
 }  // namespace jaxpool::cpu

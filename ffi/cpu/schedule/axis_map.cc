@@ -59,10 +59,10 @@ AxisMap::AxisMap(const Problem& problem, const Axis& axis, Range results, bool b
   };
   if (backward_) {
     for (const Range positions : borders.positions_of(results)) {
-      if (positions.size()) hold(AxisMap(problem, borders.unfolded(), positions).sources());
+      if (positions.size()) hold(AxisMap(problem, borders.written_out(), positions).sources());
     }
   } else {
-    const Range positions = AxisMap(problem, borders.unfolded(), results, false).sources();
+    const Range positions = AxisMap(problem, borders.written_out(), results, false).sources();
     for (int64_t p = positions.begin; p < positions.end; ++p)
       hold({borders.cell_at(p), borders.cell_at(p) + 1});
   }
@@ -139,7 +139,7 @@ void AxisMap::list_areas(Tables& tables) const {
 // The windows that read each cell, where it lies or in a border.
 void AxisMap::list_readers(const std::vector<double>& factors, Tables& tables) const {
   const Borders borders{axis_};
-  Axis flat = borders.unfolded();
+  Axis flat = borders.written_out();
   flat.averaged = true;
   for (int64_t cell = results_.begin; cell < results_.end; ++cell) {
     std::map<int64_t, int64_t> times;
@@ -179,7 +179,7 @@ Windows AxisMap::listed(const Tables& tables) const {
   return windows;
 }
 
-Windows AxisMap::folding(Tables& tables) const {
+Windows AxisMap::positions_to_cells(Tables& tables) const {
   const Borders borders{axis_};
   const auto all = borders.positions_of(results_);
   for (int64_t cell = results_.begin; cell < results_.end; ++cell) {
@@ -197,7 +197,7 @@ Windows AxisMap::folding(Tables& tables) const {
 Windows AxisMap::windows(const std::vector<double>& factors, Tables& tables) const {
   if (meets_border_ && !backward_) {
     const Borders borders{axis_};
-    const AxisMap flat(*problem_, borders.unfolded(), results_, false);
+    const AxisMap flat(*problem_, borders.written_out(), results_, false);
     Windows windows = flat.windows(factors, tables);
     for (int64_t p = flat.sources_.begin; p < flat.sources_.end; ++p)
       tables.map.push_back(borders.cell_at(p) - sources_.begin);

@@ -24,7 +24,7 @@ class AxisMap {
   Range interior() const;
 
   // Whether the borders are added to their cells, as in a gradient that is not itself a pooling.
-  bool folds() const { return meets_border_ && backward_; }
+  bool adds_borders_to_cells() const { return meets_border_ && backward_; }
 
   // Whether a border that repeats cells has a part in the results.
   bool meets_border() const { return meets_border_; }
@@ -32,15 +32,17 @@ class AxisMap {
   // Tiles of one size and one phase have the same windows, as those between the borders often do.
   int64_t phase() const;
 
-  // Empty unless the windows' divisors differ. Those of the results going forward, and of the
-  // sources going backward; or their reciprocals.
+  // The windows' divisors, or else their reciprocals. The windows are the results going forward,
+  // and the sources going backward. It is empty if all windows have the same divisor.
   std::vector<double> factors(bool divides) const;
 
-  // Without pitches. Points into its arguments. Going forward, `factors` may be left empty.
+  // The windows, without their pitches. They point into both arguments. Going forward, `factors`
+  // may be left empty.
   Windows windows(const std::vector<double>& factors, Tables& tables) const;
 
-  // Adds up the positions of each cell. They lie as `Borders::positions_of` lists them.
-  Windows folding(Tables& tables) const;
+  // Windows that add up the positions of each cell, which lie as `Borders::positions_of` lists
+  // them.
+  Windows positions_to_cells(Tables& tables) const;
 
  private:
   AxisMap(const Problem& problem, const Axis& axis, Range results, bool backward);
@@ -53,9 +55,9 @@ class AxisMap {
 
   const Problem* problem_;
   Axis axis_;
-  bool backward_;             // but not for a gradient that `Borders::transposed` makes a pooling
-  bool halves_ends_ = false;  // as such a gradient of "reflect" does
-  Range results_, reach_, sources_;  // the reach takes in the padding
+  bool backward_;             // false for a gradient that `Borders::transposed` makes a pooling
+  bool halves_ends_ = false;  // true for such a gradient of "reflect"
+  Range results_, reach_, sources_;  // the reach is the sources and the padding they meet
   bool meets_border_ = false;
 };
 

@@ -3,28 +3,28 @@
 #include <algorithm>
 
 #include "cpu/plan/areas.h"
-#include "cpu/schedule/weights.h"
+#include "cpu/weighing.h"
 
 namespace jaxpool::cpu {
 namespace {
 
-// Roundings of float32, which the steps share. The promised 1e-5 would allow 167.
+// The steps together may chain this many roundings of float32. The promised 1e-5 would allow 167.
 constexpr int64_t kErrorBudget = 128;
 
 // Whether results are divided by their factors. Otherwise those are reciprocals.
 bool divides(const Plan& plan) {
-  return !plan.problem.backward && size_of(plan.result_type) != 2 &&
+  return !plan.problem.backward && size_of(plan.result_type()) != 2 &&
          !has_exact_reciprocal(plan.problem);
 }
 
-// One step. Going forward, the last applies the factors of every axis. Going backward, each
-// weights its own sources.
+// The blocks of one step. Going forward, the last step applies the factors of every axis. Going
+// backward, each step weights its own sources.
 class Blocks {
  public:
   Blocks(const Plan& plan, const std::vector<AxisMap>& maps, const Step& step, const View& src,
          const View& dst, Pass pass)
       : step_(step), src_(src), dst_(dst), factors_(maps.size()) {
-    const bool last = &step == &plan.steps.back() && pass != Pass::kUnfolded;
+    const bool last = &step == &plan.steps.back() && pass != Pass::kToPositions;
     const bool backward = plan.problem.backward;
     block_.src_type = src.dtype, block_.dst_type = dst.dtype;
     block_.spare = kFirstScratch + plan.steps.size();
@@ -36,9 +36,10 @@ class Blocks {
       divisor *= uniform_divisor(plan.problem.axes[d]);
     block_.scaling.all = block_.scaling.divides ? divisor : 1 / divisor;
     if (const auto& rounding = plan.problem.rounding) {
-      const bool subtracts = plan.steps[0].end == 0 ? step.end == 0 : last;
+      const bool subtracts =
+          plan.steps[0].role == Role::kPrologue ? step.role == Role::kPrologue : last;
       block_.scaling.offset = subtracts ? rounding->zero_point : 0;
-      block_.scaling.centres = plan.gathers_bytes;
+      block_.scaling.offsets_sources = plan.is_taken_whole;
       block_.scaling.zero_point = rounding->zero_point;
       block_.scaling.ties_away = rounding->ties_away;
     }
@@ -49,14 +50,14 @@ class Blocks {
       if (!step.pools(d)) continue;
       Windows& windows = d + 1 == step.end ? block_.along : block_.outer[d - step.begin];
       Tables& tables = tables_[d - step.begin];
-      windows =
-          pass == Pass::kFolding ? maps[d].folding(tables) : maps[d].windows(factors_[d], tables);
+      windows = pass == Pass::kToCells ? maps[d].positions_to_cells(tables)
+                                       : maps[d].windows(factors_[d], tables);
       windows.src_pitch = src.pitches[d], windows.dst_pitch = dst.pitches[d];
       windows.areas.axis = d;
     }
     find_planes(find_lanes(), plan.width);
-    if (plan.problem.weighted && src.place.buffer == kOperand)
-      block_.plane_weights = weight_pitches(plan.problem, kBefore)[0];
+    if (plan.problem.weighted && plan.is_taken_whole)
+      block_.source_factors = {kOperandFactors, plan.arrays[kOperandFactors].pitches[0]};
   }
 
   void plan(const InstructionSet& isa, Program& program) const {

@@ -6,8 +6,9 @@
 
 namespace jaxpool::cpu {
 
-// Going backward, long borders take two passes: one to their positions, and one that folds those.
-enum class Pass { kOnly, kUnfolded, kFolding };
+// Going backward, long borders take two passes. The first pools to their positions, and the second
+// adds those to the cells that they repeat.
+enum class Pass { kOnly, kToPositions, kToCells };
 
 // `maps` has the tile's place along each axis.
 void plan_step(const Plan& plan, const std::vector<AxisMap>& maps, const Step& step,

@@ -2,10 +2,12 @@
 
 namespace jaxpool::cpu {
 
-constexpr double kLeastInterior = 0.75;  // of a tile, that repays kernel calls of its own
+// An interior that is a smaller share of its tile does not repay kernel calls of its own.
+constexpr double kLeastInterior = 0.75;
 
-void plan_rims(const Plan& plan, std::vector<AxisMap> maps, const Step& step, const View& src,
-               const View& dst, const InstructionSet& isa, Program& program) {
+void plan_long_borders(const Plan& plan, std::vector<AxisMap> maps, const Step& step,
+                       const View& src, const View& dst, const InstructionSet& isa,
+                       Program& program) {
   const Problem& problem = plan.problem;
   const int d = step.begin;
   const Borders borders{problem.axes[d]};
@@ -22,10 +24,10 @@ void plan_rims(const Plan& plan, std::vector<AxisMap> maps, const Step& step, co
     const View from = src.part(d, sources.begin - first_source, sources.size());
     plan_step(plan, maps, step, from, to, isa, program, pass);
   };
-  // Few lanes take lists of up to a chain in one pass.
+  // With few lanes, one pass over listed sources beats two passes, while the lists fit a chain.
   const bool lists = least > 1 && std::max({borders.axis.window, 2 * borders.low,
                                             2 * borders.high}) <= kLongestChain;
-  // Only the end cells differ from those of zero padding.
+  // In the gradient of an "edge", only the two end cells differ from those of zero padding.
   if (problem.backward && !lists && borders.axis.mode == Mode::kEdge) {
     Axis zeros = borders.axis;
     zeros.mode = Mode::kPlain;
@@ -40,7 +42,7 @@ void plan_rims(const Plan& plan, std::vector<AxisMap> maps, const Step& step, co
     if (!part.size()) continue;
     const View to = dst.part(d, part.begin - all.begin, part.size());
     const AxisMap map(problem, borders.axis, part);
-    if (!map.folds() || lists) {
+    if (!map.adds_borders_to_cells() || lists) {
       pool(borders.axis, part, to, Pass::kOnly);
       continue;
     }
@@ -53,15 +55,15 @@ void plan_rims(const Plan& plan, std::vector<AxisMap> maps, const Step& step, co
       if (joins) stretches.back().end = positions.end;
       if (!joins && positions.size()) stretches.push_back(positions);
     }
-    const View unfolded = in_buffer(plan.steps.size() - 1, extents, plan, program);
+    const View at_positions = in_buffer(plan.steps.size() - 1, extents, plan, program);
     int64_t done = 0;
     for (const Range positions : stretches) {
-      pool(borders.unfolded(), positions, unfolded.part(d, done, positions.size()),
-           Pass::kUnfolded);
+      pool(borders.written_out(), positions, at_positions.part(d, done, positions.size()),
+           Pass::kToPositions);
       done += positions.size();
     }
     maps[d] = map;
-    plan_step(plan, maps, step, unfolded, to, isa, program, Pass::kFolding);
+    plan_step(plan, maps, step, at_positions, to, isa, program, Pass::kToCells);
   }
 }
 

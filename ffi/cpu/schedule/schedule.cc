@@ -56,15 +56,15 @@ class Recorder final : public Program {
 void plan_tile(const Plan& plan, const std::vector<AxisMap>& maps, const InstructionSet& isa,
                Program& program) {
   const Problem& problem = plan.problem;
-  View src{{kOperand, 0}, problem.dtype, {}, {}}, result{{kResult, 0}, plan.result_type, {}, {}};
-  for (size_t d = 0; d < maps.size(); ++d) {
-    src.extents.push_back(maps[d].sources().size());
-    src.pitches.push_back(problem.sources(problem.axes[d]));
-    result.extents.push_back(maps[d].results().size());
-    result.pitches.push_back(problem.results(problem.axes[d]));
-  }
-  src.pitches = pitches_of(src.pitches), result.pitches = pitches_of(result.pitches);
-
+  const auto view_of = [&](int64_t buffer) {
+    const Array& array = plan.arrays[buffer];
+    View view{{buffer, 0}, array.dtype, {}, array.pitches};
+    for (const AxisMap& map : maps)
+      view.extents.push_back((array.follows_results ? map.results() : map.sources()).size());
+    return view;
+  };
+  const View result = view_of(kResult);
+  View src = view_of(kOperand);
   for (size_t s = 0; s < plan.steps.size(); ++s) {
     const Step& step = plan.steps[s];
     View dst = result;
@@ -75,10 +75,10 @@ void plan_tile(const Plan& plan, const std::vector<AxisMap>& maps, const Instruc
     }
     const View from = std::exchange(src, dst);
     if (dst.empty()) continue;
-    if (problem.weighted && step.end == 0) {
-      plan_weights(problem, from, dst, isa, program);
+    if (problem.weighted && step.role != Role::kPool) {
+      plan_weights(plan, step, from, dst, isa, program);
     } else if (maps[step.begin].meets_border() && Borders{problem.axes[step.begin]}.are_long()) {
-      plan_rims(plan, maps, step, from, dst, isa, program);
+      plan_long_borders(plan, maps, step, from, dst, isa, program);
     } else {
       plan_step(plan, maps, step, from, dst, isa, program);
     }
@@ -94,10 +94,7 @@ Schedule::Schedule(Plan from, const InstructionSet& isa)
   const Problem& problem = plan.problem;
   const size_t rank = plan.tile.size();
   std::vector<std::vector<AxisMap>> unlike(rank);  // one cut of each kind, by axis
-  Cut pitch{size_of(problem.dtype), size_of(plan.result_type), 1, 0, 0};
-  const std::vector<int64_t> before = weight_pitches(problem, kBefore),
-                             after = weight_pitches(problem, kAfter);
-  const int64_t weight_size = size_of(sum_type(problem.dtype));
+  int64_t kind_count = 1;
   for (size_t d = rank; d-- > 0;) {
     const Axis& axis = problem.axes[d];
     const int64_t results = problem.results(axis);
@@ -109,19 +106,18 @@ Schedule::Schedule(Plan from, const InstructionSet& isa)
       if (is_new) unlike[d].push_back(map);
       // A tile in the padding has no sources, and perhaps no place in the operand.
       const int64_t first = map.sources().size() ? map.sources().begin : 0;
-      cuts[d].push_back({first * pitch.src, begin * pitch.dst, kind->second * pitch.kind,
-                         first * before[d] * weight_size, begin * after[d] * weight_size});
+      cuts[d].push_back({first, begin, kind->second * kind_count});
     }
     tiles *= cuts[d].size();
     bytes += cuts[d].size() * sizeof(Cut);
-    pitch.src *= problem.sources(axis), pitch.dst *= results, pitch.kind *= unlike[d].size();
+    kind_count *= unlike[d].size();
   }
 
   Recorder recorder(*this);
-  for (int64_t k = 0; k < pitch.kind; ++k) {
+  for (int64_t k = 0; k < kind_count; ++k) {
     kinds.emplace_back();
     std::vector<AxisMap> maps;
-    for (int64_t d = 0, each = pitch.kind; d < static_cast<int64_t>(rank); ++d) {
+    for (int64_t d = 0, each = kind_count; d < static_cast<int64_t>(rank); ++d) {
       each /= unlike[d].size();
       maps.push_back(unlike[d][k / each % unlike[d].size()]);
     }

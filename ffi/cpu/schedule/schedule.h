@@ -15,21 +15,21 @@ struct Schedule {
     Run run;
     const void* arguments;
   };
-  // A tile's offsets, in bytes, and its index in `kinds`, are the sums of those of its cuts.
+  // The tiles' place along one axis. A tile's index in `kinds` is the sum of `kind` over its cuts.
   struct Cut {
-    int64_t src, dst, kind, before, after;
+    int64_t first_source, first_result, kind;
   };
 
   Schedule(Plan plan, const InstructionSet& isa);
 
   Plan plan;
   int64_t tiles = 1;
-  std::vector<std::vector<Cut>> cuts;  // by axis
-  std::vector<std::vector<Call>> kinds;
-  std::vector<int64_t> scratch;        // the bytes of each buffer
-  std::set<std::string_view> kernels;  // those that it calls
+  std::vector<std::vector<Cut>> cuts;    // by axis
+  std::vector<std::vector<Call>> kinds;  // tiles of one kind make the same calls
+  std::vector<int64_t> scratch;          // the size of each buffer, in bytes
+  std::set<std::string_view> kernels;    // the names of those that it calls
   std::pmr::monotonic_buffer_resource arguments;
-  int64_t bytes = 4096;  // that it holds, roughly
+  int64_t bytes = 4096;  // roughly the memory that it holds
 };
 
 // One for each of `make_plans`.

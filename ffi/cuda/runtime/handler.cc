@@ -1,28 +1,20 @@
 #include "cuda/runtime/handler.h"
 
-#include <map>
-#include <mutex>
 #include <string>
 
 #include "binding.h"
 #include "cuda/runtime/launch.h"
+#include "plan_cache.h"
 
 namespace jaxpool::cuda {
 namespace {
 
-constexpr size_t kMostPlans = 4096;  // so starting afresh beyond them is rare enough
-
-Plan plan_for(const Problem& problem, bool aligned) {
-  static struct Cache {
-    std::mutex mutex;
-    std::map<std::pair<Key, bool>, Plan> plans;
-  }& cache = *new Cache;  // XLA's threads may outlive the static destructors
-
-  const std::pair key(key_of(problem), aligned);
-  const std::lock_guard lock(cache.mutex);
-  if (const auto found = cache.plans.find(key); found != cache.plans.end()) return found->second;
-  if (cache.plans.size() == kMostPlans) cache.plans.clear();
-  return cache.plans.emplace(key, make_plan(problem, aligned)).first->second;
+std::shared_ptr<const Plan> plan_for(const Problem& problem, bool aligned) {
+  Key key = key_of(problem);
+  key.second.push_back(aligned);
+  return cached_plan<Plan>(key, [&] {
+    return std::pair(std::make_shared<Plan>(make_plan(problem, aligned)), sizeof(Plan));
+  });
 }
 
 struct Gpu {
@@ -36,7 +28,7 @@ struct Gpu {
     const uintptr_t addresses =
         reinterpret_cast<uintptr_t>(operand) | reinterpret_cast<uintptr_t>(result);
     return error_of(
-        launch(plan_for(problem, addresses % kPacketBytes == 0), operand, result, stream));
+        launch(*plan_for(problem, addresses % kPacketBytes == 0), operand, result, stream));
   }
 };
 

@@ -16,7 +16,7 @@ nb::dict describe(const std::string& dtype, bool backward, std::vector<int64_t> 
   const Plan plan =
       make_plan(problem_of(dtype, backward, operand_shape, result_shape, attributes), true);
   const char* kernels[] = {"strips", "tile of floats", "tile of doubles", "any rank"};
-  const char* kinds[] = {"loop", "scan", "strided scan", "divide", "blocks", "roll"};
+  const char* kinds[] = {"loop", "scan", "strided scan", "divide", "register scan", "rolling 3x3"};
   nb::list passes;
   for (const Pass* p = plan.tile.passes; p < plan.tile.passes + plan.tile.pass_count; ++p)
     passes.append(p->kind < kLoop ? "unrolled" : kinds[p->kind - kLoop]);

@@ -1,12 +1,15 @@
 // Strides of 2, 4 or 8 with one lane: the commonest poolings, channels first. Vectors run along the
-// row, and are halved or doubled in registers. Outer axes that are tiled exactly come along.
+// row, and are halved or doubled in registers. It also takes outer axes whose windows tile them.
 
 #include "cpu/kernels/few_lanes/halve.h"
+
+#include "cpu/kernels/support/descriptor.h"
+#include "cpu/kernels/support/interior.h"
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
 namespace {
 
-constexpr int64_t kLeastVectors = 6;  // of a row, that repay separate calls for its borders
+constexpr int64_t kLeastVectors = 6;  // a shorter row does not repay the calls for its borders
 
 template <class Src, class Dst, int K>
 struct Halver {
@@ -78,7 +81,7 @@ bool is_tiled(const Windows& w) {
   return tiled && w.spans->first == 0;
 }
 
-// Going backward, a stride of results starts where a window does.
+// The interior, trimmed so that going backward each stride of results starts where a window does.
 Interior interior_of(const Windows& w) {
   Interior interior(w);
   const Span* spans = w.spans;
@@ -99,12 +102,11 @@ bool has_tiled_outer_axes(const Block& block) {
   return true;
 }
 
+// The integer form of the kernel for this block, or null if there is none.
 Run in_integers(const Block& block) {
   const Run run = byte_halver(block);
   return run && is_tiled(block.along) && has_tiled_outer_axes(block) ? run : nullptr;
 }
-
-}  // namespace
 
 bool can_halve(const Block& block) {
   if (in_integers(block)) return true;
@@ -120,7 +122,7 @@ bool can_halve(const Block& block) {
   const int64_t results = interior.end - interior.begin;
   if (results / w.period < (results < w.results ? kLeastVectors : 1) * width_of(block))
     return false;
-  // Rows so short that every window is cut off, or weighted, are alike in other ways.
+  // In a very short row, the "interior" may be windows that are all cut off or weighted alike.
   const Span &first = w.spans[interior.begin], &last = w.spans[interior.begin + w.period - 1];
   for (int64_t j = 0; w.weights && j < first.count; ++j) {
     if (w.weights[first.first + j] != w.weights[first.first]) return false;
@@ -181,5 +183,29 @@ void plan_halve(const Block& block, Program& program) {
   program.add(integers ? integers : run, &arguments, sizeof arguments);
   interior.plan_borders(block, plan_block, program);
 }
+
+constexpr int64_t kMostFusedRows = 16;  // the outer axes may add up this many rows for each result
+
+bool fuses(const StepShape& step) {
+  if (step.lanes >= step.width) return false;
+  int64_t rows = 1;
+  for (int d = 0; d < step.rank; ++d) {
+    if (!step.axes[d].is_tiled || step.axes[d].window > kMostHalvedWindow) return false;
+    if (d + 1 < step.rank) rows *= step.axes[d].window;
+  }
+  const AxisShape& row = step.axes[step.rank - 1];
+  const bool in_floats =
+      step.lanes == 1 && kMostHalvedWindow % row.window == 0 && row.windows >= step.width;
+  const bool in_integers = is_byte(step.operand_type) && row.window == 2 &&
+                           step.lanes <= kMostHalvedBytes &&
+                           2 * step.lanes * row.windows >= kLeastHalvedRow &&
+                           (!step.rounds || kMostFusedRows % rows == 0);
+  return rows <= kMostFusedRows && (in_floats || in_integers);
+}
+
+}  // namespace
+
+extern const Kernel kHalve{"halve", [](const Profile& p) { return can_halve(p); }, plan_halve,
+                           fuses};
 
 }  // namespace jaxpool::cpu::JAXPOOL_ISA

@@ -5,11 +5,16 @@
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
 
-// Each stride of cells is the sum of those at `taps`, and is stored at each of `places`.
+constexpr int64_t kMostHalvedWindow = 8;  // floats take the powers of two up to this
+constexpr int64_t kMostHalvedBytes = 4;   // integers can shuffle cells of up to this many lanes
+constexpr int64_t kLeastHalvedRow = 16;   // the bytes in the narrowest vector of integers
+
+// Each stride of cells is the sum of the strides at `taps`, and is stored at each of `places`.
 struct Halve : Frame {
   Loop outer, rows;
   Kept<int64_t> taps, places;
-  int64_t strides, has_odd_tap, odd_tap;  // which, at stride 2, only one cell of each pair gets
+  int64_t strides;
+  int64_t has_odd_tap, odd_tap;  // an odd window at stride 2 has one tap beyond its whole pairs
   double factor;
 
   template <class Src, class Dst, class F>

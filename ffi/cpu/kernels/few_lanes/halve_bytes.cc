@@ -2,12 +2,13 @@
 // of floats, and nothing is converted on the way in.
 
 #include "cpu/kernels/few_lanes/halve.h"
+#include "cpu/kernels/support/byte_strip.h"
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
 namespace {
 
-// Of a vector's even bytes followed by its odd ones, from byte kSkip on: the first or the second
-// cell of each pair. A cell has C lanes.
+// A shuffle that picks the first or the second cell of each pair, where a cell has C lanes. Its
+// inputs are a vector's even bytes and its odd bytes, and it starts from byte kSkip.
 template <int C, int kSecond, int kSkip>
 struct Paired {
   static constexpr int at(int i, int n) {
@@ -89,10 +90,10 @@ void halve_bytes(const void* arguments, Buffers buffers, uint16_t flip) {
       });
 }
 
-template <auto kHalve>
+template <auto kRun>
 Run with_sign(const Block& block) {
-  if (block.src_type == DType::kI8) return [](const void* a, Buffers b) { kHalve(a, b, 0x8080); };
-  return [](const void* a, Buffers b) { kHalve(a, b, 0); };
+  if (block.src_type == DType::kI8) return [](const void* a, Buffers b) { kRun(a, b, 0x8080); };
+  return [](const void* a, Buffers b) { kRun(a, b, 0); };
 }
 
 template <class Dst, int C, int kBytes = JAXPOOL_VECTOR_BYTES>
@@ -127,7 +128,7 @@ Run byte_halver(const Block& block) {
   for (int d = 0; d < block.outer_axes; ++d) taps *= block.outer[d].shift;
   if (taps > kMostIntegerTaps) return nullptr;
   if (!is_byte(block.dst_type)) return with_lanes<float>(block);
-  // Then rounding is a shift.
+  // Rounded means need a power of two as their divisor, so that a shift can divide.
   const bool shifts =
       !block.scaling.divides && block.scaling.all * taps == 1 && !block.scaling.planes;
   return shifts ? with_lanes<uint8_t>(block) : nullptr;

@@ -1,6 +1,7 @@
-// A form of permute for strided windows that fit in a vector. One load and one pick put the taps
-// of each of a few results side by side, in slots, and such vectors are then halved into one.
+// A variant of permute.cc for strided windows that fit in a vector. One load and one pick put the
+// taps of each of a few results side by side, in slots, and such vectors are then halved into one.
 
+#include "cpu/kernels/few_lanes/pack.h"
 #include "cpu/kernels/support/strip.h"
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
@@ -12,13 +13,13 @@ struct Load {
 };
 
 // A vector of results, which takes a load for each slot of a window.
-struct Column {
+struct PackedVector {
   int64_t place;
   const void* factors;
 };
 
 struct Pack : Frame {
-  Kept<Column> columns;
+  Kept<PackedVector> vectors;
   Kept<Load> loads;
   int64_t group;
 };
@@ -35,7 +36,7 @@ void pack(const void* arguments, Buffers buffers) {
     Dst* const dst = p.dst_of<Dst>(buffers, plane);
     const S of_plane = p.of_plane<S>(plane);
     const Load* loads = p.loads.data;
-    for (const Column& column : p.columns) {
+    for (const PackedVector& vector : p.vectors) {
       V taps[kSlots];
       unroll<kSlots>([&](auto i) JAXPOOL_LAMBDA {
         const Src* from = src + loads[i].first;
@@ -44,10 +45,10 @@ void pack(const void* arguments, Buffers buffers) {
       });
       loads += kSlots;
       V sums = sum_cells<kSlots>(taps);
-      const V factors = load_bytes<V>(column.factors) * of_plane;
+      const V factors = load_bytes<V>(vector.factors) * of_plane;
       p.finish<Src, Dst, 1>(&sums, [&](int) JAXPOOL_LAMBDA { return factors; });
-      store<W>(dst + column.place, sums);
-      prefetch(dst + column.place, p.dst_ahead);
+      store<W>(dst + vector.place, sums);
+      prefetch(dst + vector.place, p.dst_ahead);
     }
   }
 }
@@ -62,7 +63,7 @@ bool plan_packed(const Block& block, int64_t group, int64_t slots, Program& prog
   assert(!w.weights && length >= width && readable >= width);
   assert(slots >= kLeastSlots && slots <= width && width >= kLeastPackedCells);
   const double* of_planes = group > 1 ? block.scaling.planes : nullptr;
-  List<Column> columns(program);
+  List<PackedVector> vectors(program);
   List<Load> loads(program);
   for (int64_t next = 0; next < length; next += width) {
     const int64_t place = min(next, length - width);
@@ -88,9 +89,9 @@ bool plan_packed(const Block& block, int64_t group, int64_t slots, Program& prog
       }
       loads.add({first, program.keep(&picks, sizeof picks)});
     }
-    columns.add({place, keep_numbers(factors, width, block, program)});
+    vectors.add({place, keep_numbers(factors, width, block, program)});
   }
-  Pack arguments{{block, program}, columns.keep(), loads.keep(), group};
+  Pack arguments{{block, program}, vectors.keep(), loads.keep(), group};
   if (of_planes) arguments.of_planes = nullptr;
   const Run run = with_types(block, [&](auto src, auto dst) -> Run {
     using Src = decltype(src);

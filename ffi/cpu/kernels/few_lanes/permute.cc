@@ -1,8 +1,14 @@
 // Short windows of any kind, with too few lanes to fill a vector. Vectors run along the results,
-// over the ends of rows. Each is the sum of a few terms, and each term is a sum of shifted loads
-// whose lanes are then permuted, masked and weighted. Four stretches share each term.
-// An outer axis, from lines.cc, adds a second row to each load or more rows to each store.
+// and on over the ends of rows. Each vector of results is the sum of a few terms, and each term is
+// a sum of shifted loads whose lanes are then permuted, masked and weighted. The table of terms
+// covers a stretch of planes, and four stretches are made side by side, so that they share each
+// look-up. An outer axis, from split_rows.cc, adds a second row to each load or more rows to each
+// store.
 
+#include "cpu/kernels/few_lanes/permute.h"
+#include "cpu/kernels/few_lanes/pack.h"
+#include "cpu/kernels/many_lanes/gather.h"
+#include "cpu/kernels/support/interior.h"
 #include "cpu/kernels/support/strip.h"
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
@@ -10,31 +16,32 @@ namespace jaxpool::cpu::JAXPOOL_ISA {
 namespace {
 
 constexpr int kStretches = 4;
-constexpr int64_t kLongestStretch = 64;  // vectors, whose terms then stay in the cache
-constexpr int64_t kLeastRecurring = 32;  // vectors of a row, that repay a call of their own
-constexpr int64_t kLeastUnpermuted = 6;  // the same, at stride 1
+constexpr int64_t kLongestStretch = 64;  // in vectors, so that its terms stay in the cache
+// An interior needs this many vectors to repay a call of its own. At stride 1 it needs fewer,
+// because a gather then sums it with no permutation.
+constexpr int64_t kLeastRecurring = 32, kLeastUnpermuted = 6;
 
 struct Term {
   int64_t first, count;
   const void *picks, *weights;  // a pick of -1 clears its lane, which a weight of 0 would not
 };
 
-// `copies` neighbouring vectors of results.
-struct Column {
+// A vector of results, which is stored `copies` times side by side.
+struct ResultVector {
   int64_t place, terms, copies;
   const void* factors;
 };
 
 // A stretch is `group` planes.
 struct Permute : Frame {
-  Kept<Column> columns;
+  Kept<ResultVector> vectors;
   Kept<Term> terms;
   int64_t group, tap_pitch;
-  int64_t second_row;  // of the sources, or 0
+  int64_t second_row;  // its distance from the first row of sources, or 0 if there is none
   int64_t result_rows, row_pitch;
 };
 
-template <class Src, class Dst, int R, bool kLines>
+template <class Src, class Dst, int R, bool kHasOuterAxis>
 void permute(const void* arguments, Buffers buffers) {
   using S = Sum<Src>;
   using V = Reg<S>;
@@ -48,9 +55,9 @@ void permute(const void* arguments, Buffers buffers) {
     S of_plane[R];
     unroll<R>([&](auto r) JAXPOOL_LAMBDA { of_plane[r] = p.of_plane<S>(plane + r); });
     const Term* term = p.terms.data;
-    for (const Column& column : p.columns) {
+    for (const ResultVector& vector : p.vectors) {
       V sums[R] = {};
-      for (const Term* const end = term + column.terms; term != end; ++term) {
+      for (const Term* const end = term + vector.terms; term != end; ++term) {
         const Src* from = src + term->first;
         V x[R];
         unroll<R>([&](auto r) JAXPOOL_LAMBDA { x[r] = load<W>(from + r * src_pitch); });
@@ -62,7 +69,7 @@ void permute(const void* arguments, Buffers buffers) {
             unroll<R>([&](auto r) JAXPOOL_LAMBDA { prefetch(at + r * src_pitch, p.src_ahead); });
         };
         for (int64_t j = term->count; --j;) add(from += p.tap_pitch);
-        if (kLines && p.second_row) {
+        if (kHasOuterAxis && p.second_row) {
           for (int64_t j = 0; j < term->count; ++j) add(from + p.second_row - j * p.tap_pitch);
           fetch(from + p.second_row);
         }
@@ -71,12 +78,12 @@ void permute(const void* arguments, Buffers buffers) {
         unroll<R>([&](auto r) JAXPOOL_LAMBDA { sums[r] += (V)pick((Picks)x[r], picks) * weights; });
         fetch(from);
       }
-      const V factors = load_bytes<V>(column.factors);
+      const V factors = load_bytes<V>(vector.factors);
       p.finish<Src, Dst, R>(sums, [&](int r) JAXPOOL_LAMBDA { return factors * of_plane[r]; });
-      Dst* to = dst + column.place;
-      int64_t copies = column.copies;
+      Dst* to = dst + vector.place;
+      int64_t copies = vector.copies;
       do {
-        for (int64_t row = 0; row < (kLines ? p.result_rows : 1); ++row) {
+        for (int64_t row = 0; row < (kHasOuterAxis ? p.result_rows : 1); ++row) {
           Dst* const at = to + row * p.row_pitch;
           unroll<R>([&](auto r) JAXPOOL_LAMBDA { store<W>(at + r * dst_pitch, sums[r]); });
           if (p.dst_ahead)
@@ -88,7 +95,7 @@ void permute(const void* arguments, Buffers buffers) {
   }
 }
 
-// The columns and terms of a stretch of `group` planes.
+// Works out the vectors and terms of a stretch of `group` planes.
 class Recipe {
  public:
   Recipe(const Block& block, int64_t group, Program& program)
@@ -97,12 +104,12 @@ class Recipe {
         program_(program),
         width_(width_of(block)),
         readable_(readable_from_last(block, group)),
-        columns(program),
+        vectors(program),
         terms(program) {
     const int64_t length = group * w_.results * block.lanes;
     assert(length >= width_);
     for (int64_t place = 0; place < length; place += width_)
-      add_column(min(place, length - width_), group > 1 ? block.scaling.planes : nullptr);
+      add_vector(min(place, length - width_), group > 1 ? block.scaling.planes : nullptr);
   }
 
  private:
@@ -123,7 +130,7 @@ class Recipe {
     return rest.origin + source_of(w_, rest, tap) * w_.src_pitch;
   }
 
-  void add_column(int64_t place, const double* of_planes) {
+  void add_vector(int64_t place, const double* of_planes) {
     Rest rests[kWords];
     double factors[kWords];
     for (int64_t l = 0; l < width_; ++l) {
@@ -132,17 +139,17 @@ class Recipe {
     }
     const int64_t before = terms.size();
     while (add_term(rests)) continue;
-    const Column column{place, terms.size() - before, 1,
-                        keep_numbers(factors, width_, block_, program_)};
-    Column* last = columns.size() ? &columns.back() : nullptr;
+    const ResultVector vector{place, terms.size() - before, 1,
+                              keep_numbers(factors, width_, block_, program_)};
+    ResultVector* last = vectors.size() ? &vectors.back() : nullptr;
     const Term* added = terms.begin() + before;
-    if (last && last->terms == column.terms && last->factors == column.factors &&
+    if (last && last->terms == vector.terms && last->factors == vector.factors &&
         last->place + last->copies * width_ == place &&
-        !__builtin_memcmp(added, added - column.terms, column.terms * sizeof(Term))) {
+        !__builtin_memcmp(added, added - vector.terms, vector.terms * sizeof(Term))) {
       ++last->copies;
       return terms.resize_down(before);
     }
-    columns.add(column);
+    vectors.add(vector);
   }
 
   // Loads from the lowest tap on. Each lane that this reaches gets as many taps as all of them can.
@@ -190,11 +197,11 @@ class Recipe {
   int64_t width_, readable_;
 
  public:
-  List<Column> columns;
+  List<ResultVector> vectors;
   List<Term> terms;
 };
 
-// After how many planes their factors recur.
+// The number of planes after which their factors recur.
 int64_t period_of(const Block& block) {
   const double* factors = block.scaling.planes;
   const int64_t planes = block.planes.count;
@@ -209,14 +216,14 @@ void plan_planes(const Block& block, Program& program) {
   const int64_t width = width_of(block), planes = block.planes.count, period = period_of(block);
   const int64_t row = block.along.results * block.lanes;
   const int64_t largest = block.planes.dst_pitch == row ? planes : 1;
-  // The groups that waste the fewest lanes, and of those a small one.
+  // This looks for the group of planes that wastes the fewest lanes, and prefers a small one.
   int64_t group = 0, stretches = 0, least = INT64_MAX;
   for (int64_t g = 1; g <= largest && (!group || g * row <= kLongestStretch * width); ++g) {
     const int64_t readable = readable_from_last(block, g);
     if (g * row < width || readable < width || (g > 1 && g % period)) continue;
-    const int64_t r = planes >= kStretches * g ? kStretches : 1, columns = ceil_div(g * row, width);
-    // In quarters of a column: each pass has its loop, and each column its table.
-    const int64_t work = ceil_div(planes, r * g) * (4 * columns + 2) * (r + 2) + 4 * columns;
+    const int64_t r = planes >= kStretches * g ? kStretches : 1, vectors = ceil_div(g * row, width);
+    // Work counts quarters of a vector. Each pass pays for its loop, and each vector for its table.
+    const int64_t work = ceil_div(planes, r * g) * (4 * vectors + 2) * (r + 2) + 4 * vectors;
     if (work < least) least = work, group = g, stretches = r;
   }
   if (!group) return program.note("narrow gather"), plan_gather(block, program);
@@ -231,7 +238,7 @@ void plan_planes(const Block& block, Program& program) {
   const Recipe recipe(block, group, program);
   const Windows& outer = block.outer_axes ? block.outer[0] : kCopy;
   Permute arguments{{block, program},
-                    recipe.columns.keep(),
+                    recipe.vectors.keep(),
                     recipe.terms.keep(),
                     group,
                     block.along.step * block.along.src_pitch,
@@ -239,7 +246,7 @@ void plan_planes(const Block& block, Program& program) {
                     outer.results,
                     outer.dst_pitch};
   if (group > 1) arguments.of_planes = nullptr;
-  // The stretches that are being made lie between each one and its successor.
+  // A stretch's successor lies beyond all the stretches that are being made, so the lead must too.
   const auto further = [&](int64_t ahead, int64_t pitch, DType dtype) {
     const int64_t bytes = stretches * group * pitch * size_of(dtype);
     return ahead && bytes <= kFurthestAhead ? max(ahead, bytes) : ahead;
@@ -278,5 +285,15 @@ void plan_permute(const Block& block, Program& program) {
     plan_planes(block, program);
   }
 }
+
+bool suits_permute(const Profile& p) {
+  return p.lanes < p.width && p.is_flat && p.taps <= kLongestChain;
+}
+
+double permute_cost(const Profile& p) {
+  return p.taps > kLongestChain ? kImpossible : Permuting(p).cost();
+}
+
+extern const Kernel kPermute{"permute", suits_permute, plan_permute};
 
 }  // namespace jaxpool::cpu::JAXPOOL_ISA

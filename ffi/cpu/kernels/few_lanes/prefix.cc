@@ -14,7 +14,7 @@ struct Shifts {
   Picks rounds[kMostRounds], totals;
 };
 
-struct Prefix : Row {
+struct Prefix : SlidingRow {
   const Shifts* shifts;    // down, then up
   int64_t group, advance;  // the results on one pivot; the whole cells of a vector
   Place lower;             // their sums down from it
@@ -81,7 +81,7 @@ void prefix(const void* arguments, Buffers buffers) {
 
 }  // namespace
 
-void plan_prefix(const Row& row, const Block& block, const Grid& grid, Program& program) {
+void plan_prefix(const SlidingRow& row, const Block& block, const Grid& grid, Program& program) {
   const int64_t width = width_of(block), words = kWords / width, step = grid.dilation;
   assert(step <= width);
   const int64_t advance = width / step * step, group = (grid.window - 1) * step;
@@ -107,5 +107,7 @@ void plan_prefix(const Row& row, const Block& block, const Grid& grid, Program& 
       with_types(block, [](auto a, auto b) { return prefix<decltype(a), decltype(b)>; });
   program.add(run, &arguments, sizeof arguments);
 }
+
+extern const Kernel kPrefix{"prefix", is_sliding_row, plan_sliding_block};
 
 }  // namespace jaxpool::cpu::JAXPOOL_ISA

@@ -6,15 +6,16 @@
 namespace jaxpool::cpu::JAXPOOL_ISA {
 namespace {
 
-constexpr int kVectors = 6;      // at a time, which hides the latency of the rounds
-constexpr int kMostGrowths = 8;  // which 31 taps need
+constexpr int kVectors = 6;      // this many at a time hide the latency of the rounds
+constexpr int kMostGrowths = 8;  // 31 taps need this many
 
-// Adds the sums `shift` elements back to themselves, or else to the cells.
+// One round. It adds the sums that lie `shift` elements back to the sums here, which doubles their
+// taps, or else to the cells here, which adds one tap.
 struct Growth {
   int64_t shift, doubles;
 };
 
-struct Slide : Row {
+struct Slide : SlidingRow {
   Kept<Growth> growths;
   int64_t lead;  // how far the first tap of result 0 lies before its last, in whole vectors
 };
@@ -79,7 +80,7 @@ void slide(const void* arguments, Buffers buffers) {
 void plan_slid_row(const Block& row, const Grid& grid, int64_t sources, const double* weights,
                    Program& program) {
   const int64_t width = width_of(row), extent = (grid.window - 1) * grid.dilation;
-  const Row common(row, grid, sources, weights, program);
+  const SlidingRow common(row, grid, sources, weights, program);
   if (!can_double(grid.window, grid.dilation, width))
     return plan_prefix(common, row, grid, program);
   List<Growth> growths(program);
@@ -97,7 +98,7 @@ void plan_slid_row(const Block& row, const Grid& grid, int64_t sources, const do
   program.add(run, &arguments, sizeof arguments);
 }
 
-void plan_slide(const Block& block, Program& program) {
+void plan_sliding_block(const Block& block, Program& program) {
   const Windows& w = block.along;
   const int64_t lanes = block.lanes, origin = origin_of(w.grid);
   assert(w.grid.stride == 1 && w.src_pitch == lanes && w.dst_pitch == lanes);
@@ -105,5 +106,16 @@ void plan_slide(const Block& block, Program& program) {
   plan_slid_row(as_one_row(block, program), grid, w.sources * lanes,
                 weights_by_element(block, program), program);
 }
+
+namespace {
+
+bool suits(const Profile& p) {
+  const Grid& grid = p.along.grid;
+  return is_sliding_row(p) && can_double(grid.window, grid.dilation * p.lanes, p.width);
+}
+
+}  // namespace
+
+extern const Kernel kSlide{"slide", suits, plan_sliding_block};
 
 }  // namespace jaxpool::cpu::JAXPOOL_ISA

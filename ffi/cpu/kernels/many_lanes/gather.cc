@@ -1,57 +1,61 @@
 // Short windows of any kind, along up to three axes. Vectors run along the lanes, and each result
 // is summed in registers.
 
+#include "cpu/kernels/many_lanes/gather.h"
 #include "cpu/kernels/support/byte_strip.h"
+#include "cpu/kernels/support/descriptor.h"
+#include "cpu/kernels/support/interior.h"
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
 namespace {
 
-// Where each copy of a result is a page or more, even a few are too many streams, and only rounding
-// to half precision costs more.
+// With this many lanes, each copy of a result fills a page, and even a few copies are too many
+// streams. Summing again is then cheaper, unless each sum must be rounded to half precision.
 constexpr int64_t kPageLanes = 1024;
 constexpr int64_t kMostVectors = 8, kMostRows = 2 * kLongestChain;
-// Narrow strips go in groups that fit the registers.
+// Narrow strips are summed for several planes at once, as far as the registers allow.
 constexpr int kNarrowPlanes = 4, kMostNarrowVectors = JAXPOOL_VECTOR_BYTES > 32 ? 4 : 3;
-constexpr int64_t kMostPeriodVectors = 3;  // wider ones stream better one at a time
-constexpr int64_t kLeastOwnVectors = 8;    // shorter lanes join their neighbours, if they can
-constexpr int64_t kLeastRepeats = 4;       // that repay a call of their own
+constexpr int64_t kMostPeriodVectors = 3;  // wider lanes stream better one result at a time
+constexpr int64_t kLeastOwnVectors = 8;    // shorter lanes join those of their neighbours
+constexpr int64_t kLeastRepeats = 4;       // fewer alike results do not repay a call of their own
 
-struct Term {
-  int64_t offset;  // from the first of its cell
+struct InnerTap {
+  int64_t offset;  // from the result's first tap
   double weight;
 };
 
-// Neighbouring results of the innermost axis that are alike: `repeats` sums, `shift` apart, each of
-// which is stored `copies` times.
-struct Cell {
+// Neighbouring results of the innermost axis that are alike. They are `repeats` sums whose sources
+// lie `shift` apart, and each sum is stored `copies` times.
+struct Inner {
   int64_t src, dst, count, copies, repeats, shift;
-  const Term* terms;  // `count` of them
+  const InnerTap* taps;  // there are `count` of them
   double factor;
 };
 
-// A result of the outer axes: the rows that it adds up, and those that it is stored to.
-struct Tap {
+struct OuterTap {
   Place row;
   double weight;
-  int64_t is_fresh;  // whether no earlier result has read it
+  int64_t is_fresh;  // whether no earlier result has read this row, so that it needs prefetching
 };
-struct Line {
-  Kept<Tap> taps;
+
+// One result of the outer axes: the rows that it adds up, and the places that it is stored to.
+struct Outer {
+  Kept<OuterTap> taps;
   Kept<int64_t> places;
   int64_t src, dst;
   double factor;
 };
 
 struct Gather : Frame {
-  Kept<Line> lines;
-  Kept<Cell> cells;
-  int64_t fresh;  // the last taps of a cell, which are worth prefetching
+  Kept<Outer> outers;
+  Kept<Inner> inners;
+  int64_t fresh;  // so many of a result's last inner taps are new, and worth prefetching
   int64_t tap_pitch, copy_pitch;
-  int64_t centre;  // which is subtracted from each 8-bit source
+  int64_t centre;  // this is subtracted from each 8-bit source
 };
 
-// R planes go together, so that a narrow strip has enough to do for its loops. Taps are irregular
-// if they are weighted, or not evenly spaced.
+// R planes are summed together, so that a narrow strip has enough work to repay its loops. Taps are
+// irregular if they are weighted, or not evenly spaced.
 template <class St, bool kIrregular, int R>
 void gather(const void* arguments, Buffers buffers) {
   using Src = typename St::Src;
@@ -60,32 +64,32 @@ void gather(const void* arguments, Buffers buffers) {
   const Gather g = *static_cast<const Gather*>(arguments);
   const int64_t last = St::last_of(g.lanes);
   const int64_t src_pitch = g.planes.src_pitch, dst_pitch = g.planes.dst_pitch;
-  for (const Line& line : g.lines) {
+  for (const Outer& outer : g.outers) {
     const Src* rows[kMostRows];
-    const int64_t row_count = line.taps.size;
-    for (int64_t t = 0; t < row_count; ++t) rows[t] = at<Src>(buffers, line.taps.data[t].row);
+    const int64_t row_count = outer.taps.size;
+    for (int64_t t = 0; t < row_count; ++t) rows[t] = at<Src>(buffers, outer.taps.data[t].row);
     for (int64_t next = 0; next < g.planes.count; next += R) {
       const int64_t plane = min(next, g.planes.count - R);
-      for (const Cell& cell : g.cells) {
+      for (const Inner& inner : g.inners) {
         S factors[R];
         unroll<R>([&](auto r) JAXPOOL_LAMBDA {
-          factors[r] = g.of_plane<S>(plane + r) * S(line.factor * cell.factor);
+          factors[r] = g.of_plane<S>(plane + r) * S(outer.factor * inner.factor);
         });
-        const int64_t count = cell.count, copies = cell.copies;
-        int64_t src = plane * src_pitch + line.src + cell.src;
-        Dst* dst = g.dst_of<Dst>(buffers, plane) + line.dst + cell.dst;
-        for (int64_t i = cell.repeats; i > 0;
-             --i, src += cell.shift, dst += copies * g.copy_pitch) {
+        const int64_t count = inner.count, copies = inner.copies;
+        int64_t src = plane * src_pitch + outer.src + inner.src;
+        Dst* dst = g.dst_of<Dst>(buffers, plane) + outer.dst + inner.dst;
+        for (int64_t i = inner.repeats; i > 0;
+             --i, src += inner.shift, dst += copies * g.copy_pitch) {
           St::cover(R > 1 ? 0 : g.lanes, [&](int64_t lane) JAXPOOL_LAMBDA {
             St sums[R] = {};
             if constexpr (sizeof(Src) == 1)
               unroll<R>([&](auto r)
                             JAXPOOL_LAMBDA { sums[r].fill(-g.centre * row_count * count); });
             for (int64_t t = 0; t < row_count; ++t) {
-              const int64_t stale = line.taps.data[t].is_fresh ? count - g.fresh : count;
+              const int64_t stale = outer.taps.data[t].is_fresh ? count - g.fresh : count;
               for (int64_t j = 0, tap = src + lane; j < count; ++j, tap += g.tap_pitch) {
-                const S weight = kIrregular ? line.taps.data[t].weight * cell.terms[j].weight : 1;
-                const Src* from = rows[t] + (kIrregular ? src + lane + cell.terms[j].offset : tap);
+                const S weight = kIrregular ? outer.taps.data[t].weight * inner.taps[j].weight : 1;
+                const Src* from = rows[t] + (kIrregular ? src + lane + inner.taps[j].offset : tap);
                 unroll<R>([&](auto r) JAXPOOL_LAMBDA {
                   sums[r].add(St::from(from + r * src_pitch, last), weight);
                 });
@@ -100,8 +104,8 @@ void gather(const void* arguments, Buffers buffers) {
               unroll<R>([&](auto r)
                             JAXPOOL_LAMBDA { sums[r].to(to + r * dst_pitch, last, g.dst_ahead); });
             };
-            if (copies * line.places.size == 1) return put(dst + lane);
-            for (const int64_t place : line.places) {
+            if (copies * outer.places.size == 1) return put(dst + lane);
+            for (const int64_t place : outer.places) {
               for (int64_t c = 0; c < copies; ++c) put(dst + lane + place + c * g.copy_pitch);
             }
           });
@@ -111,90 +115,92 @@ void gather(const void* arguments, Buffers buffers) {
   }
 }
 
-// Merges results with the same sources. A weight that a cell's sources share joins its factor.
-List<Cell> cells_of(const Windows& w, int64_t most_copies, bool repeats, Program& program) {
-  List<Cell> cells(program);
-  List<Term> terms(program);
+// Merges results with the same sources. A weight that all of a result's sources share becomes
+// part of its factor.
+List<Inner> alike_results(const Windows& w, int64_t most_copies, bool repeats, Program& program) {
+  List<Inner> inners(program);
+  List<InnerTap> taps(program);
   for (int64_t i = 0, copies, begin = 0, earlier = 0; i < w.results; i += copies) {
     const Span& span = w.spans[i];
     const int64_t first = span.count ? source_of(w, span, 0) : 0;
     for (copies = 1; copies < most_copies && i + copies < w.results && recurs(w, i, i + copies, 0);)
       ++copies;
-    if (repeats && cells.size() && cells.back().copies == copies) {
-      Cell& cell = cells.back();
+    if (repeats && inners.size() && inners.back().copies == copies) {
+      Inner& inner = inners.back();
       const int64_t shift = first - earlier;
-      if (cell.repeats == 1) cell.shift = shift * w.src_pitch;
-      if (shift * w.src_pitch == cell.repeats * cell.shift && recurs(w, begin, i, shift)) {
-        ++cell.repeats;
+      if (inner.repeats == 1) inner.shift = shift * w.src_pitch;
+      if (shift * w.src_pitch == inner.repeats * inner.shift && recurs(w, begin, i, shift)) {
+        ++inner.repeats;
         continue;
       }
     }
     const double shared = span.count && !w.map ? weight_of(w, span, 0) : 1;
-    terms.resize_down(0);
+    taps.resize_down(0);
     for (int64_t j = 0; j < span.count; ++j)
-      terms.add({(source_of(w, span, j) - first) * w.src_pitch, weight_of(w, span, j) / shared});
-    cells.add({first * w.src_pitch, i * w.dst_pitch, span.count, copies, 1, 0, terms.keep().data,
-               span.factor * shared});
+      taps.add({(source_of(w, span, j) - first) * w.src_pitch, weight_of(w, span, j) / shared});
+    inners.add({first * w.src_pitch, i * w.dst_pitch, span.count, copies, 1, 0, taps.keep().data,
+                span.factor * shared});
     begin = i, earlier = first;
   }
-  return cells;
+  return inners;
 }
 
 int64_t fresh_taps(const Windows& w) {
   return min(ceil_div(w.shift, w.period), w.spans[w.results / 2].count);
 }
 
-// Each of `lines` with each result along one more axis.
-List<Line> extend(const List<Line>& lines, const Windows& w, DType dtype, int64_t copies,
-                  Program& program) {
-  List<Line> longer(program);
-  const List<Cell> cells = cells_of(w, copies, false, program);
-  for (const Line& line : lines) {
-    for (const Cell& cell : cells) {
-      List<Tap> taps(program);
+// Combines each of `outers` with each result along one more outer axis.
+List<Outer> extend(const List<Outer>& outers, const Windows& w, DType dtype, int64_t copies,
+                   Program& program) {
+  List<Outer> longer(program);
+  const List<Inner> inners = alike_results(w, copies, false, program);
+  for (const Outer& outer : outers) {
+    for (const Inner& inner : inners) {
+      List<OuterTap> taps(program);
       List<int64_t> places(program);
-      for (const Tap& tap : line.taps) {
-        for (int64_t j = 0; j < cell.count; ++j)
-          taps.add({shifted(tap.row, cell.terms[j].offset, dtype),
-                    tap.weight * cell.terms[j].weight,
-                    tap.is_fresh && j >= cell.count - fresh_taps(w)});
+      for (const OuterTap& tap : outer.taps) {
+        for (int64_t j = 0; j < inner.count; ++j)
+          taps.add({shifted(tap.row, inner.taps[j].offset, dtype),
+                    tap.weight * inner.taps[j].weight,
+                    tap.is_fresh && j >= inner.count - fresh_taps(w)});
       }
-      for (const int64_t place : line.places) {
-        for (int64_t c = 0; c < cell.copies; ++c) places.add(place + c * w.dst_pitch);
+      for (const int64_t place : outer.places) {
+        for (int64_t c = 0; c < inner.copies; ++c) places.add(place + c * w.dst_pitch);
       }
-      longer.add({taps.keep(), places.keep(), line.src + cell.src, line.dst + cell.dst,
-                  line.factor * cell.factor});
+      longer.add({taps.keep(), places.keep(), outer.src + inner.src, outer.dst + inner.dst,
+                  outer.factor * inner.factor});
     }
   }
   return longer;
 }
 
-void add_call(const Block& block, const List<Line>& lines, const List<Cell>& cells,
+void add_call(const Block& block, const List<Outer>& outers, const List<Inner>& inners,
               Program& program) {
   const Windows& w = block.along;
   bool irregular = false;
-  int64_t rows = 0, count = 0;  // the most
-  for (const Line& line : lines) {
-    rows = max(rows, line.taps.size);
-    for (const Tap& tap : line.taps) irregular |= tap.weight != 1;
+  int64_t rows = 0, count = 0;  // the most outer and inner taps of a result
+  for (const Outer& outer : outers) {
+    rows = max(rows, outer.taps.size);
+    for (const OuterTap& tap : outer.taps) irregular |= tap.weight != 1;
   }
-  for (const Cell& cell : cells) {
-    count = max(count, cell.count);
-    for (int64_t j = 0; j < cell.count; ++j)
-      irregular |= cell.terms[j].weight != 1 || cell.terms[j].offset != j * w.step * w.src_pitch;
+  for (const Inner& inner : inners) {
+    count = max(count, inner.count);
+    for (int64_t j = 0; j < inner.count; ++j)
+      irregular |= inner.taps[j].weight != 1 || inner.taps[j].offset != j * w.step * w.src_pitch;
   }
-  assert(rows <= kMostRows && count <= kLongestChain && !(irregular && block.scaling.centres));
+  assert(rows <= kMostRows && count <= kLongestChain &&
+         !(irregular && block.scaling.offsets_sources));
   int64_t streams =
       w.step * w.src_pitch * size_of(block.src_type) >= kBytesAhead / 2 ? fresh_taps(w) : 1;
   for (int d = 0; d < block.outer_axes; ++d) streams *= fresh_taps(block.outer[d]);
   const Frame frame(block, program, streams);
   const Gather arguments{frame,
-                         lines.keep(),
-                         cells.keep(),
+                         outers.keep(),
+                         inners.keep(),
                          frame.src_ahead ? fresh_taps(w) : 0,
                          w.step * w.src_pitch,
                          w.dst_pitch,
-                         block.scaling.centres * block.scaling.offset};
+                         block.scaling.offsets_sources * block.scaling.offset};
   const auto in_integers = [](auto strip) { return gather<decltype(strip), false, 1>; };
   Run run = irregular ? nullptr : with_byte_strip(block, rows * count, program, in_integers);
   if (!run)
@@ -216,28 +222,28 @@ void plan_sum_of_arrays(const Block& block, const Place* arrays, int64_t count, 
   const Windows& w = block.along;
   const int64_t copies =
       block.lanes >= kPageLanes && block.dst_type == sum_type(block.dst_type) ? 1 : kMostCopies;
-  List<Tap> taps(program);
+  List<OuterTap> taps(program);
   for (int64_t i = 0; i < count; ++i) taps.add({arrays[i], 1, i + 1 == count});
   const Kept<int64_t> places = List<int64_t>::of(0, program).keep();
-  auto lines = List<Line>::of({taps.keep(), places, 0, 0, block.scaling.all}, program);
+  auto outers = List<Outer>::of({taps.keep(), places, 0, 0, block.scaling.all}, program);
   for (int d = 0; d < block.outer_axes; ++d)
-    lines = extend(lines, block.outer[d], block.src_type, copies, program);
+    outers = extend(outers, block.outer[d], block.src_type, copies, program);
 
   const int64_t width = width_of(block), lanes = block.lanes;
   const bool is_narrow = lanes < kLeastOwnVectors * width;
-  List<Cell> apart(program);
-  for (Cell cell : cells_of(w, is_narrow ? w.results : copies, true, program)) {
-    if (!is_narrow || cell.shift != lanes || w.dst_pitch != lanes || cell.copies > 1 ||
-        block.scaling.lanes || cell.repeats < kLeastRepeats) {
-      apart.add(cell);
+  List<Inner> apart(program);
+  for (Inner inner : alike_results(w, is_narrow ? w.results : copies, true, program)) {
+    if (!is_narrow || inner.shift != lanes || w.dst_pitch != lanes || inner.copies > 1 ||
+        block.scaling.lanes || inner.repeats < kLeastRepeats) {
+      apart.add(inner);
       continue;
     }
     Block joined = block;
-    joined.lanes *= cell.repeats;
-    cell.repeats = 1;
-    add_call(joined, lines, List<Cell>::of(cell, program), program);
+    joined.lanes *= inner.repeats;
+    inner.repeats = 1;
+    add_call(joined, outers, List<Inner>::of(inner, program), program);
   }
-  if (apart.size()) add_call(block, lines, apart, program);
+  if (apart.size()) add_call(block, outers, apart, program);
 }
 
 // In a long row of narrow strips, the periods between the borders serve as planes.
@@ -254,5 +260,68 @@ void plan_gather(const Block& block, Program& program) {
   is_narrow && is_lone && !is_flat ? interior.plan_periods(block, plan, program)
                                    : plan(block, program);
 }
+
+namespace {
+
+constexpr int64_t kStreamLanes = 256;  // from this many lanes on, each tap is a stream from memory
+constexpr int64_t kMostStreams = 16;   // the hardware follows no more than these
+
+bool suits_one_axis(const Profile& p) {
+  return p.taps <= (p.lanes < kStreamLanes ? kLongestChain : kMostStreams) &&
+         (p.taps <= kMostOverlap + 1 || p.overlap <= kMostOverlap / 2);
+}
+
+// Pooling several axes in one step saves a trip through a buffer, but adds up the product of their
+// taps. That pays up to these products, for windows that overlap and for those that hardly do.
+constexpr int64_t kMostOverlappingTaps = 9, kMostDisjointTaps = 16;
+constexpr int64_t kMostFusedBorders = 2;  // going backward, each cell of a border can add a tap
+
+bool fuses(const StepShape& step) {
+  if (step.lanes < step.width) return false;
+  double taps = 1;
+  bool overlaps = false, shares = false;
+  for (const AxisShape* axis = step.axes; axis < step.axes + step.rank; ++axis) {
+    if (axis->has_long_borders || axis->border_cells > kMostFusedBorders) return false;
+    taps *= axis->taps;
+    overlaps |= axis->window && axis->overlap > 2;
+    shares |= axis->overlap > 1;
+  }
+  // If no source is read twice and strips are two vectors wide, fusing pays up to a whole chain.
+  if (!shares && step.lanes >= 2 * step.width) return taps <= kLongestChain;
+  return taps <= (overlaps ? kMostOverlappingTaps : kMostDisjointTaps);
+}
+
+// Sums in integers are so cheap that three times the taps still beat a buffer of floats.
+constexpr int64_t kMostFusedIntegerTaps = 3 * kMostOverlappingTaps;
+constexpr int64_t kMostIntegerWindow = 8;  // longer windows gain more from sharing their sums
+// Results that meet padding are summed in floats. A row needs this many vectors to repay each one.
+constexpr int64_t kVectorsPerPad = 4;
+
+// Integer sums need a whole vector of bytes: of channels, or at stride 1 of a row.
+bool takes_rounded_means(const StepShape& step) {
+  if (!step.rounds) return false;
+  int64_t taps = 1;
+  double overlap = 1;
+  for (const AxisShape* axis = step.axes; axis < step.axes + step.rank; ++axis) {
+    if (!axis->is_plain || !axis->window || axis->window > kMostIntegerWindow) return false;
+    taps *= axis->window, overlap *= static_cast<double>(axis->window) / axis->stride;
+  }
+  const AxisShape& row = step.axes[step.rank - 1];
+  const int64_t padding = max(row.windows + (row.window - 1) * row.dilation - row.cells, 2);
+  const int64_t bytes = JAXPOOL_VECTOR_BYTES;
+  return taps <= kMostFusedIntegerTaps && overlap <= kMostOverlappingTaps &&
+         (step.lanes >= bytes ||
+          (row.stride == 1 && row.cells * step.lanes >= kVectorsPerPad * padding * bytes));
+}
+
+}  // namespace
+
+extern const Kernel kGather{"gather", suits_one_axis, plan_gather};
+extern const Kernel kFusedGather{"fused gather", [](const Profile& p) { return p.outer_axes > 0; },
+                                 plan_gather, fuses};
+// Halving stands above this row, and may take the same blocks, since its integers need no offset.
+extern const Kernel kByteGather{"byte gather",
+                                [](const Profile& p) { return p.scaling.offsets_sources; },
+                                plan_gather, nullptr, takes_rounded_means};
 
 }  // namespace jaxpool::cpu::JAXPOOL_ISA

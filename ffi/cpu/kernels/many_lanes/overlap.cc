@@ -1,6 +1,7 @@
 // Area resizing whose overlaps are too many to list, or too fine for float32. They are worked out
 // along the way, in whole numbers, and the sums are float64.
 
+#include "cpu/kernels/support/descriptor.h"
 #include "cpu/kernels/support/strip.h"
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
@@ -70,8 +71,6 @@ struct Overlapper {
   }
 };
 
-}  // namespace
-
 void plan_overlap(const Block& block, Program& program) {
   assert(block.outer_axes == 0);
   const Windows& w = block.along;
@@ -87,5 +86,12 @@ void plan_overlap(const Block& block, Program& program) {
   });
   program.add(run, &arguments, sizeof arguments);
 }
+
+// The planner leaves the spans out only for this kernel (see plan/areas.h).
+bool suits(const Profile& p) { return !p.along.spans; }
+
+}  // namespace
+
+extern const Kernel kOverlap{"overlap", suits, plan_overlap};
 
 }  // namespace jaxpool::cpu::JAXPOOL_ISA

@@ -4,6 +4,8 @@
 // subtracted and a NaN stays in its windows.
 
 #include "cpu/kernels/support/byte_strip.h"
+#include "cpu/kernels/support/descriptor.h"
+#include "cpu/weighing.h"
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
 namespace {
@@ -13,10 +15,11 @@ constexpr int64_t kLeastShared = 3;  // fewer windows on a pivot are summed one 
 constexpr int64_t kMostGroupBytes = 256 << 10, kSourcesAhead = 8;
 constexpr double kOne = 1;
 
-// Neighbouring windows of one residue class, and how many sources each has on either side.
+// Neighbouring windows of one residue class, which share a pivot.
 struct Group {
   int64_t pivot, dst, results;
 };
+// How many sources a window has on either side of its pivot.
 struct Result {
   int64_t below, above;
   double factor;
@@ -25,13 +28,13 @@ struct Result {
 struct Scan : Frame {
   Kept<Group> groups;
   Kept<Result> results;
-  const void* weights;  // of each source, or else a single one
+  const void* weights;  // one for each source, or else a single 1
   const int64_t* map;
   int64_t src_pitch, step, weight_pitch, dst_pitch, chain;
-  int64_t plane_weights;  // as in the block
+  decltype(Block::source_factors) factors;  // these stand in for `weights`, if there are any
   int64_t down_ahead;
-  int64_t strip_bytes;  // the most
-  Place lower;          // a strip for each window of a group
+  int64_t strip_bytes;  // no strip is larger
+  Place lower;          // holds the sum below the pivot for each window of a group
   double weight_scale = 1;
 };
 
@@ -42,7 +45,7 @@ struct Total {
   St rounded;
   double exact[n];
 
-  // Takes over what `rounded` holds.
+  // Adds `rounded` to the float64 total, and leaves the new total in both.
   __attribute__((noinline)) void add(bool is_first) {
     typename St::S lanes[n];
     __builtin_memcpy(lanes, &rounded, sizeof lanes);
@@ -52,7 +55,8 @@ struct Total {
   }
 };
 
-// Walks along the sources, and keeps their sum. kPlain if that is short, with no weights or map.
+// Walks along the sources, and keeps their sum. kPlain says that the sum is short, and has no
+// weights and no map.
 template <class St, bool kPlain>
 struct Walk {
   const typename St::Src* src;
@@ -88,9 +92,10 @@ void scan(const void* arguments, Buffers buffers) {
   assert(int64_t{sizeof(St)} <= s.strip_bytes);
   St* const lower = at<St>(buffers, s.lower);
   Total<St> total;
-  if (s.plane_weights >= 0) s.weight_scale = *at<S>(buffers, {kWeightScale, 0});
+  if (s.factors.buffer >= 0) s.weight_scale = *at<S>(buffers, {kFactorScale, 0});
   for (int64_t plane = 0; plane < s.planes.count; ++plane) {
-    if (s.plane_weights >= 0) s.weights = at<S>(buffers, {kBefore, 0}) + plane * s.plane_weights;
+    if (s.factors.buffer >= 0)
+      s.weights = at<S>(buffers, {s.factors.buffer, 0}) + plane * s.factors.plane_pitch;
     const Result* results = s.results.data;
     for (const Group group : s.groups) {
       St::cover(s.lanes, [&](int64_t lane) JAXPOOL_LAMBDA {
@@ -111,8 +116,6 @@ void scan(const void* arguments, Buffers buffers) {
     }
   }
 }
-
-}  // namespace
 
 void plan_scan(const Block& block, Program& program) {
   assert(block.outer_axes == 0);
@@ -147,15 +150,16 @@ void plan_scan(const Block& block, Program& program) {
          static_cast<const int64_t*>(program.keep(w.map, w.map ? w.sources * sizeof *w.map : 0)),
          w.src_pitch,
          w.step,
-         w.weights || block.plane_weights >= 0,
+         w.weights || block.source_factors.buffer >= 0,
          w.classes * w.dst_pitch,
          block.chain,
-         block.plane_weights,
+         block.source_factors,
          0,
          strip_bytes,
          program.reserve(block.spare, most * strip_bytes)};
-  // The same strip of the next group, or of a later source if the cache would not hold a group. If
-  // windows share nothing, a later strip of this one.
+  // It prefetches the same strip of the next group, or of a later source if the cache would not
+  // hold a whole group. If the windows share nothing, it prefetches a later strip of the same
+  // source.
   if (most > 1 && most * block.lanes * size_of(block.src_type) > kMostGroupBytes) {
     s.src_ahead = kSourcesAhead * w.step * w.src_pitch * size_of(block.src_type);
     s.dst_ahead = kSourcesAhead * s.dst_pitch * size_of(block.dst_type);
@@ -176,5 +180,19 @@ void plan_scan(const Block& block, Program& program) {
     });
   program.add(run, &s, sizeof s);
 }
+
+// In a mean over tokens, one window holds all the cells, and a vector or more of lanes shares each
+// weight. Applying the weights while reading then spares a copy.
+bool takes_weighted_means(const StepShape& step) {
+  return !step.backward && step.rank == 1 && step.axes[0].is_global && step.lanes_share_factors &&
+         step.lanes >= step.width;
+}
+
+}  // namespace
+
+extern const Kernel kScan{"scan", [](const Profile&) { return true; }, plan_scan};
+extern const Kernel kWeightedScan{"weighted scan",
+                                  [](const Profile& p) { return p.source_factors.buffer >= 0; },
+                                  plan_scan, nullptr, takes_weighted_means};
 
 }  // namespace jaxpool::cpu::JAXPOOL_ISA

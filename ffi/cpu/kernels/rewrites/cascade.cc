@@ -1,20 +1,24 @@
 // Long, evenly spaced windows with few lanes, as sums of shorter sums. The rows are padded and laid
 // end to end, so that each level is one long sum of shifted arrays, which other kernels make.
 
-#include "cpu/kernels/support/planning.h"
+#include "cpu/kernels/rewrites/cascade.h"
+#include "cpu/kernels/few_lanes/permute.h"
+#include "cpu/kernels/few_lanes/sliding_row.h"
+#include "cpu/kernels/many_lanes/gather.h"
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
 
 namespace {
 
-constexpr int64_t kMostDirectTaps = 8;      // beyond them, another level saves more than it costs
-constexpr int64_t kMostRadix = 6;           // of a level, which then is a short gather
-constexpr int64_t kLeastScannedLines = 12;  // that repay a scan
-constexpr int64_t kLineVectors = 128 / JAXPOOL_VECTOR_BYTES;  // two cache lines
-constexpr int64_t kLevelBytes = 8 << 10;  // of the rows that go through the levels together
+constexpr int64_t kMostDirectTaps = 8;  // with more taps, another level saves more than it costs
+constexpr int64_t kMostRadix = 6;       // a level adds up to this many arrays, as a short gather
+// Very long windows are scanned, with the row seen as chunks of two cache lines each.
+constexpr int64_t kChunkVectors = 128 / JAXPOOL_VECTOR_BYTES;
+constexpr int64_t kLeastScannedChunks = 12;  // a shorter window does not repay a scan
+constexpr int64_t kLevelBytes = 8 << 10;     // rows of this size go through the levels together
 
-// `taps` arrays from `at` on, `step` elements apart.
-struct Term {
+// The sum of `taps` arrays, which start `step` elements apart from `at` on.
+struct ShiftedSum {
   Place at;
   int64_t taps, step;
 };
@@ -33,7 +37,7 @@ class Cascade {
 
   void plan() {
     const Windows& w = block_.along;
-    const Term all{padded(), grid_.window, grid_.dilation * lanes_};
+    const ShiftedSum all{padded(), grid_.window, grid_.dilation * lanes_};
     const int64_t length = starts_ * lanes_, width = width_of(block_);
     Block last = block_;
     last.src = all.at, last.src_type = sums_, last.planes.src_pitch = pitch_, last.spare = spare_;
@@ -68,10 +72,10 @@ class Cascade {
 
   int64_t flat(int64_t length) const { return (block_.planes.count - 1) * pitch_ + length; }
 
-  // A copy of `elements` into a new buffer, which can be read up to a line further.
+  // A copy of `elements` into a new buffer, which can be read a little past its end.
   Block into_buffer(Place src, int64_t elements) {
-    const int64_t line = (kLineVectors * width_of(block_) + grid_.dilation * lanes_) * 2;
-    const Place dst = program_.reserve(spare_++, (elements + line) * size_of(sums_));
+    const int64_t slack = (kChunkVectors * width_of(block_) + grid_.dilation * lanes_) * 2;
+    const Place dst = program_.reserve(spare_++, (elements + slack) * size_of(sums_));
     Block block = block_;
     block.src = src, block.dst = dst, block.src_type = block.dst_type = sums_;
     block.planes = {1, 0, 0}, block.along = kCopy, block.lanes = elements;
@@ -79,7 +83,8 @@ class Cascade {
     return block;
   }
 
-  // The sources as sums, weighted, spread out and between zeros.
+  // Returns the sources in the type of the sums, weighted, spread out by the stride, and between
+  // zeros. They are copied only if they are not like that already.
   Place padded() {
     const Windows& w = block_.along;
     const int64_t cells = starts_ + (grid_.window - 1) * grid_.dilation;
@@ -87,7 +92,7 @@ class Cascade {
     const int64_t first = -origin_of(grid_);
     const bool is_scanned =
         !can_slide(grid_.window, grid_.dilation * lanes_, width_of(block_)) &&
-        grid_.window >= kLeastScannedLines * radix_to_lines(grid_.dilation * lanes_);
+        grid_.window >= kLeastScannedChunks * radix_to_chunks(grid_.dilation * lanes_);
     if (spread == 1 && first <= 0 && first + w.sources >= cells && !w.weights && !w.map &&
         !is_scanned && block_.src_type == sums_ && w.src_pitch == lanes_ &&
         pitch_ <= 2 * cells * lanes_) {
@@ -116,47 +121,47 @@ class Cascade {
     return level.dst;
   }
 
-  // Seen as lines of `step` lanes, the rows have windows of whole lines.
-  Place scan_lines(const Term& term, int64_t length) {
-    const int64_t lines = ceil_div(flat(length), term.step);
-    List<Span> spans(program_, lines);
-    for (int64_t i = 0; i < lines; ++i) spans.add({i, term.taps, 1});
-    Block scan = into_buffer(term.at, flat(length));
-    scan.lanes = term.step;
-    scan.along = row_of(spans, lines + term.taps - 1, term.step);
-    scan.along.src_pitch = term.step;
+  // Seen as chunks of `step` lanes, the rows have windows of whole chunks, which suit the scan.
+  Place scan_chunks(const ShiftedSum& sum, int64_t length) {
+    const int64_t chunks = ceil_div(flat(length), sum.step);
+    List<Span> spans(program_, chunks);
+    for (int64_t i = 0; i < chunks; ++i) spans.add({i, sum.taps, 1});
+    Block scan = into_buffer(sum.at, flat(length));
+    scan.lanes = sum.step;
+    scan.along = row_of(spans, chunks + sum.taps - 1, sum.step);
+    scan.along.src_pitch = sum.step;
     plan_block(scan, program_);
     return scan.dst;
   }
 
-  int64_t radix_to_lines(int64_t step) const {
-    return ceil_div(kLineVectors * width_of(block_), step);
+  int64_t radix_to_chunks(int64_t step) const {
+    return ceil_div(kChunkVectors * width_of(block_), step);
   }
 
-  // Lists a few arrays whose sum is `length` elements of `term`, and plans the levels that they
-  // are. The widest taps are summed first, which leaves the others no halo to work on.
-  void add_taps(const Term& term, int64_t length, List<Place>& arrays, bool may_scan = true) {
-    if (term.taps <= kMostDirectTaps) {
-      for (int64_t j = 0; j < term.taps; ++j) arrays.add(shifted(term.at, j * term.step, sums_));
+  // Lists a few arrays whose sum is `length` elements of `sum`, and plans the levels that make
+  // them. The widest taps are summed first, which leaves the others no halo to work on.
+  void add_taps(const ShiftedSum& sum, int64_t length, List<Place>& arrays, bool may_scan = true) {
+    if (sum.taps <= kMostDirectTaps) {
+      for (int64_t j = 0; j < sum.taps; ++j) arrays.add(shifted(sum.at, j * sum.step, sums_));
       return;
     }
-    if (can_slide(term.taps, term.step, width_of(block_)) && flat(length) >= width_of(block_)) {
-      const Block level = into_buffer(term.at, flat(length));
-      const int64_t sources = level.lanes + (term.taps - 1) * term.step;
-      plan_slid_row(level, {false, term.taps, 1, term.step, 0}, sources, nullptr, program_);
+    if (can_slide(sum.taps, sum.step, width_of(block_)) && flat(length) >= width_of(block_)) {
+      const Block level = into_buffer(sum.at, flat(length));
+      const int64_t sources = level.lanes + (sum.taps - 1) * sum.step;
+      plan_slid_row(level, {false, sum.taps, 1, sum.step, 0}, sources, nullptr, program_);
       return arrays.add(level.dst);
     }
-    const bool scans = may_scan && term.taps >= kLeastScannedLines * radix_to_lines(term.step);
-    const auto loads = [&](int64_t r) { return r + term.taps / r + term.taps % r; };
-    int64_t radix = scans ? radix_to_lines(term.step) : 2;
+    const bool scans = may_scan && sum.taps >= kLeastScannedChunks * radix_to_chunks(sum.step);
+    const auto loads = [&](int64_t r) { return r + sum.taps / r + sum.taps % r; };
+    int64_t radix = scans ? radix_to_chunks(sum.step) : 2;
     for (int64_t r = 3; !scans && r <= kMostRadix; ++r) radix = loads(r) < loads(radix) ? r : radix;
-    const Term wide{term.at, term.taps / radix, term.step * radix};
-    const int64_t longer = length + (radix - 1) * term.step;
+    const ShiftedSum wide{sum.at, sum.taps / radix, sum.step * radix};
+    const int64_t longer = length + (radix - 1) * sum.step;
     List<Place> parts(program_);
     if (!scans) add_taps(wide, longer, parts, false);
-    add_taps({scans ? scan_lines(wide, longer) : level(parts, longer), radix, term.step}, length,
+    add_taps({scans ? scan_chunks(wide, longer) : level(parts, longer), radix, sum.step}, length,
              arrays, false);
-    add_taps({shifted(term.at, wide.taps * wide.step, sums_), term.taps % radix, term.step}, length,
+    add_taps({shifted(sum.at, wide.taps * wide.step, sums_), sum.taps % radix, sum.step}, length,
              arrays, false);
   }
 
@@ -166,8 +171,6 @@ class Cascade {
   DType sums_;
   int64_t lanes_, spare_, starts_, pitch_;
 };
-
-}  // namespace
 
 void plan_cascade(const Block& block, Program& program) {
   const Windows& w = block.along;
@@ -179,5 +182,26 @@ void plan_cascade(const Block& block, Program& program) {
     Cascade(planes_of(block, first, min(first + each, planes)), program).plan();
   }
 }
+
+bool suits(const Profile& p) {
+  if (p.lanes < p.width) return cascade_cost(p) < permute_cost(p);
+  return cascade_cost(p) < 2 * p.mean_taps && p.overlap > kMostOverlap;
+}
+
+}  // namespace
+
+double cascade_cost(const Profile& p) {
+  constexpr double kVectorCost = 12;          // for each vector of sources
+  constexpr double kLeastScannedVectors = 2;  // the scan covers that many lanes with little waste
+  const Windows& w = p.along;
+  const double vectors = static_cast<double>(p.lanes) / p.width;
+  if (!w.grid.window || !p.is_flat || vectors >= kLeastScannedVectors || p.taps <= kMostOverlap + 1)
+    return kImpossible;
+  const int64_t picked = w.grid.stride > 1 ? w.sources : 0;
+  const int64_t cells = starts_of(w) + w.grid.window * w.grid.dilation;
+  return (kVectorCost * cells + picked) * vectors / w.results;
+}
+
+extern const Kernel kCascade{"cascade", suits, plan_cascade};
 
 }  // namespace jaxpool::cpu::JAXPOOL_ISA

@@ -6,6 +6,9 @@
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
 
+// 16 bits can sum this many 8-bit numbers, each less a zero point.
+constexpr int64_t kMostIntegerTaps = 128;
+
 template <class Src_, int U>
 struct ByteStrip {
   using Src = Src_;
@@ -14,7 +17,8 @@ struct ByteStrip {
   using Words = Reg<std::conditional_t<std::is_signed_v<Src>, int16_t, uint16_t>>;
   using Pairs = Reg<uint32_t>;
   static constexpr int N = sizeof(Words), n = N * U;
-  using Layout = Strip<float, float, kWidth<float>, 4 * U, 4>;  // of the same lanes
+  using Layout =
+      Strip<float, float, kWidth<float>, 4 * U, 4>;  // a strip that covers the same lanes
 
   Words even[U], odd[U];  // once it is scaled, `even` has the results
 
@@ -48,8 +52,8 @@ struct ByteStrip {
     unroll<U>([&](auto u) JAXPOOL_LAMBDA { even[u] = odd[u] = Words{} + Lane<Words>(value); });
   }
 
-  // An odd divisor makes no ties, so a multiplication in integers rounds. Up to kMostIntegerTaps,
-  // a lift of 256 for each tap makes any sum positive within 16 bits, and 23 bits are exact.
+  // An odd divisor makes no ties, so multiplying by a 23-bit reciprocal in integers rounds exactly.
+  // Adding 256 for each tap first makes any sum positive, and it still fits 16 bits.
   JAXPOOL_INLINE void divide_by_odd(uint32_t divisor, const Frame& frame) {
     static_assert(kMostIntegerTaps <= 128);
     using Unsigned = Reg<uint16_t>;

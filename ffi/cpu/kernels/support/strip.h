@@ -1,13 +1,16 @@
 // Strips: the few registers of neighbouring lanes that a kernel sums side by side.
 #pragma once
 
-#include "cpu/kernels/support/planning.h"
+#include "cpu/kernels/support/blocks.h"
+#include "cpu/kernels/support/frame.h"
+#include "cpu/kernels/support/types.h"
 #include "cpu/simd/memory.h"
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
 
-// U registers of N lanes. They move in units of one, or in bfloat16 of two, and the last unit lies
-// at `last`, so that it can overlap its neighbour rather than leave the row.
+// U registers of N lanes each. They are loaded and stored in units of one register, or in bfloat16
+// of two. The last unit lies at `last`, so that it can overlap its neighbour rather than leave the
+// row.
 template <class Src_, class Dst_, int N, int U_, int kUnit = 1>
 struct Strip {
   using Src = Src_;
@@ -15,7 +18,8 @@ struct Strip {
   using S = Sum<Src>;
   using V = Reg<S, N>;
   static constexpr int U = U_, n = N * U;
-  // Then pairs of registers hold even and odd lanes, which takes no shuffle.
+  // Whether each pair of registers holds the even and the odd lanes, since widening bfloat16 that
+  // way takes no shuffle.
   static constexpr bool kSplit = kUnit == 2 && std::is_same_v<Src, BF16>;
 
   V v[U];
@@ -75,7 +79,7 @@ struct Strip {
     unroll<U>([&](auto u) JAXPOOL_LAMBDA { v[u] *= weight; });
   }
 
-  // By `factor`, and the frame's factors of the lanes from `lane` on.
+  // Scales by `factor`, and by the frame's factors for the lanes from `lane` on.
   JAXPOOL_INLINE void scale(S factor, const Frame& frame, int64_t lane, int64_t last) {
     const auto by = [&](auto of) JAXPOOL_LAMBDA { frame.finish<Src, Dst, U>(v, of); };
     if (!frame.of_lanes) return by([&](int) JAXPOOL_LAMBDA { return factor; });
@@ -84,7 +88,7 @@ struct Strip {
   }
 };
 
-// Of the sizes kUs, the strip that covers `vectors` with the least work.
+// Among the sizes kUs, chooses the strip that covers `vectors` with the least work.
 template <class Src, class Dst, int kUnit, int... kUs, class Choose>
 Run best_strip(int64_t vectors, int64_t most, Choose choose) {
   Run best = nullptr;
