@@ -40,9 +40,13 @@ def pytest_runtest_makereport(call):
 
 
 @pytest.fixture
-def run_python(tmp_path, monkeypatch):
-    """Runs a script in a new interpreter, outside the checkout, and returns what it printed."""
-    monkeypatch.setenv("PYTHONPATH", str(pathlib.Path(__file__).with_name("support")), prepend=":")
+def run_python(request, tmp_path, monkeypatch):
+    """Runs a script in a new interpreter, outside the checkout, and returns what it printed.
+
+    The script can import the test's own module, and those in support/.
+    """
+    for folder in pathlib.Path(__file__).with_name("support"), request.path.parent:
+        monkeypatch.setenv("PYTHONPATH", str(folder), prepend=":")
 
     def run(script):
         command = [sys.executable, "-c", textwrap.dedent(script)]

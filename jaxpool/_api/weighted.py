@@ -36,7 +36,7 @@ def weighted_avg_pool(
 ) -> jax.Array:
     """Gives sum(weights * inputs) / sum(weights) over each window, differentiably in both.
 
-    A cell of weight 0 has no effect, even if it is NaN, and zero padding has weight 0. Call
+    A cell of weight 0 has no effect, even if it is NaN, and zero padding has weight 0. Arguments
     not listed here are those of `avg_pool`.
 
     Args:

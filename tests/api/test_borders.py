@@ -79,11 +79,35 @@ def test_random_wide_borders(seed):
     check_case(case, implementation="xla" if seed % 3 == 0 else "ffi", poison=seed % 5 == 0)
 
 
-@pytest.mark.parametrize("mode, mean", [("edge", 1.5), ("wrap", 1.5), ("symmetric", 1.5)])
-def test_vast_window_over_a_border(mode, mean, implementation):
+@pytest.mark.parametrize("mode", ["edge", "reflect", "symmetric", "wrap"])
+@pytest.mark.parametrize("window, stride", [(2**30, 1), (2**30 + 3, 2), (1001, 1), (1002, 3)])
+def test_vast_window_over_a_border(mode, window, stride, implementation):
+    """Each cell's share of a window is the number of its copies there, counted in integers.
+
+    In float64 one miscounted tap of 2^30 still shows, and each mode has counts of its own.
+    """
+    size, low = 5, window // 3
+    period = {"edge": 0, "reflect": 2 * size - 2, "symmetric": 2 * size, "wrap": size}[mode]
+
+    def copies(first):
+        last = first + window - 1
+        if mode == "edge":
+            return [1 - first, *[1] * (size - 2), last - size + 2]
+        cells = np.pad(np.arange(size), (0, period - size), mode)
+        return np.bincount(
+            cells, [(last - r) // period - (first - 1 - r) // period for r in range(period)]
+        )
+
+    shares = np.array([copies(i - low) for i in range(0, size, stride)]) / window
     options = {"axes": 0, "pad_mode": mode, "implementation": implementation}
-    y = jaxpool.avg_pool(jnp.arange(4.0), 2**30, 1, "SAME", **options)
-    np.testing.assert_allclose(y, mean, rtol=1e-6)
+    padding = [(low, window - 1 - low)]
+    with jax.enable_x64():
+        pool = functools.partial(
+            jaxpool.avg_pool, window_shape=window, strides=stride, padding=padding, **options
+        )
+        found, transposed = value_and_vjp(pool, np.eye(size), np.eye(len(shares), size))
+    np.testing.assert_allclose(found, shares, rtol=1e-12)
+    np.testing.assert_allclose(transposed[:, : len(shares)], shares.T, rtol=1e-12)
 
 
 @pytest.mark.parametrize("mode", ["edge", "reflect", "symmetric", "wrap"])

@@ -67,7 +67,7 @@ def test_a_box_filter_has_correct_peers_in_both_layouts():
 @pytest.mark.parametrize("backward", [False, True])
 @pytest.mark.parametrize("channels_last", [False, True])
 def test_onednn_is_right(channels_last, backward):
-    if not onednn.library():
+    if not onednn.library():  # which raises an error if DNNLROOT names a folder, as it does in CI
         pytest.skip("needs oneDNN")
     row = Row("", 2, (8, 11), 5, (3, 2), (2, 2), ceil_mode=True)
     row = dataclasses.replace(row, channels_last=channels_last, backward=backward)

@@ -49,7 +49,14 @@ def matrix(pool):
 
 
 def test_eager_matches_jit(pool):
-    close(pool(X), jax.jit(pool)(X))
+    """An eager call is one jitted call inside. With jit disabled, each operation runs alone."""
+    g = random_array(jax.eval_shape(pool, X).shape, seed=3)
+    expected = jax.jit(functools.partial(value_and_vjp, pool))(X, g)
+    for disabled in False, True:
+        with jax.disable_jit(disabled):
+            found = pool(X), value_and_vjp(pool, X, g)[1]
+        for actual, wanted in zip(found, expected, strict=True):
+            close(actual, wanted, strict=True)
 
 
 def test_check_grads(pool):
