@@ -26,7 +26,7 @@ function(jaxpool_add_instruction_set isa vector_bytes)
   set(sources
       many_lanes/gather many_lanes/scan many_lanes/rolling_3x3 many_lanes/overlap
       few_lanes/horizontal_sum few_lanes/halve few_lanes/halve_bytes few_lanes/pack
-      few_lanes/permute few_lanes/prefix few_lanes/slide
+      few_lanes/permute few_lanes/slide
       rewrites/cascade rewrites/split_rows elementwise/weigh elementwise/elements table)
   list(TRANSFORM sources REPLACE ".+" "${ffi}/cpu/kernels/\\0.cc")
   add_library(jaxpool_${isa} OBJECT ${sources})

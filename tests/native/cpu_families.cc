@@ -174,7 +174,7 @@ const std::vector<Family>& cpu_families() {
       {"short windows on few channels", 8, "split rows", short_windows_on_few_channels},
       {"mean over tokens", 6, "weighted scan", mean_over_tokens},
       {"3x3 on many channels", 8, "rolling 3x3", many_channels_3x3},
-      {"long windows on few channels", 6, "prefix", long_windows_on_few_channels},
+      {"long windows on few channels", 6, "cascade", long_windows_on_few_channels},
       {"one mean of a large image", 2, "parts", one_mean_of_a_large_image},
       {"long area resize", 1, "overlap", long_area_resize},
   };

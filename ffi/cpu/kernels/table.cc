@@ -13,7 +13,6 @@
   ROW(kSplitRows)          \
   ROW(kFusedGather) /* This takes all the remaining blocks of several pooled axes. */ \
   ROW(kSlide)              \
-  ROW(kPrefix)             \
   ROW(kHorizontalSum)      \
   ROW(kCascade)            \
   ROW(kPermute)            \

@@ -1,7 +1,10 @@
 // Windows at stride 1 that span up to two vectors, with few lanes. Vectors run along the row, and
 // the sums grow in registers: each round doubles their taps, and may then add one more.
 
-#include "cpu/kernels/few_lanes/sliding_row.h"
+#include "cpu/kernels/few_lanes/slide.h"
+
+#include "cpu/kernels/support/descriptor.h"
+#include "cpu/kernels/support/strip.h"
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
 namespace {
@@ -13,6 +16,37 @@ constexpr int kMostGrowths = 8;  // 31 taps need this many
 // taps, or else to the cells here, which adds one tap.
 struct Growth {
   int64_t shift, doubles;
+};
+
+// All of this counts elements, and the frame's lanes are a whole row of results.
+struct SlidingRow : Frame {
+  int64_t sources, newest;  // `newest` is the last tap of result 0
+  const void* weights;
+  double factor;
+
+  SlidingRow(const Block& row, const Grid& grid, int64_t sources, const double* weights,
+             Program& program)
+      : Frame(row, program),
+        sources(sources),
+        newest(grid.origin + (grid.window - 1) * grid.dilation),
+        weights(keep_numbers(weights, sources, row, program)),
+        factor(row.scaling.all) {
+    assert(min(sources, lanes) >= width_of(row));
+  }
+
+  // These load the weighted sources from i on. The second also reads the zeros around the row.
+  template <class Src, class S = Sum<Src>, int W = kWidth<S>>
+  JAXPOOL_INLINE Reg<S> inside(const Src* src, int64_t i) const {
+    return weights ? load<W>(src + i) * load<W>(static_cast<const S*>(weights) + i)
+                   : load<W>(src + i);
+  }
+  template <class Src, class S = Sum<Src>, int W = kWidth<S>>
+  JAXPOOL_INLINE Reg<S> anywhere(const Src* src, int64_t i) const {
+    const int64_t end = sources - W;
+    return i < 0     ? pick(Reg<S>{}, inside(src, 0), lanes_from<S>(max(W + i, 0)))
+           : i > end ? pick(inside(src, end), Reg<S>{}, lanes_from<S>(min(i - end, W)))
+                     : inside(src, i);
+  }
 };
 
 struct Slide : SlidingRow {
@@ -81,8 +115,7 @@ void plan_slid_row(const Block& row, const Grid& grid, int64_t sources, const do
                    Program& program) {
   const int64_t width = width_of(row), extent = (grid.window - 1) * grid.dilation;
   const SlidingRow common(row, grid, sources, weights, program);
-  if (!can_double(grid.window, grid.dilation, width))
-    return plan_prefix(common, row, grid, program);
+  assert(can_slide(grid.window, grid.dilation, width));
   List<Growth> growths(program);
   for (int bit = 63 - __builtin_clzll(grid.window); bit-- > 0;) {
     growths.add({(grid.window >> (bit + 1)) * grid.dilation, true});
@@ -98,7 +131,9 @@ void plan_slid_row(const Block& row, const Grid& grid, int64_t sources, const do
   program.add(run, &arguments, sizeof arguments);
 }
 
-void plan_sliding_block(const Block& block, Program& program) {
+namespace {
+
+void plan_slide(const Block& block, Program& program) {
   const Windows& w = block.along;
   const int64_t lanes = block.lanes, origin = origin_of(w.grid);
   assert(w.grid.stride == 1 && w.src_pitch == lanes && w.dst_pitch == lanes);
@@ -107,15 +142,17 @@ void plan_sliding_block(const Block& block, Program& program) {
                 weights_by_element(block, program), program);
 }
 
-namespace {
+constexpr int64_t kLeastTaps = 5;  // fewer are loaded one by one, which needs no shifts
 
 bool suits(const Profile& p) {
-  const Grid& grid = p.along.grid;
-  return is_sliding_row(p) && can_double(grid.window, grid.dilation * p.lanes, p.width);
+  const Windows& w = p.along;
+  return w.grid.stride == 1 && w.grid.window >= kLeastTaps && !w.map && p.is_flat &&
+         w.src_pitch == p.lanes && can_slide(w.grid.window, w.grid.dilation * p.lanes, p.width) &&
+         min(w.sources, w.results) * p.lanes >= kLeastSlidVectors * p.width;
 }
 
 }  // namespace
 
-extern const Kernel kSlide{"slide", suits, plan_sliding_block};
+extern const Kernel kSlide{"slide", suits, plan_slide};
 
 }  // namespace jaxpool::cpu::JAXPOOL_ISA

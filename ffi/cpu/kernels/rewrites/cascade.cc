@@ -3,7 +3,7 @@
 
 #include "cpu/kernels/rewrites/cascade.h"
 #include "cpu/kernels/few_lanes/permute.h"
-#include "cpu/kernels/few_lanes/sliding_row.h"
+#include "cpu/kernels/few_lanes/slide.h"
 #include "cpu/kernels/many_lanes/gather.h"
 
 namespace jaxpool::cpu::JAXPOOL_ISA {
