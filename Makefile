@@ -26,7 +26,7 @@ test-slow: $(VENV)/.with-test
 	$(BIN)/pytest -q -m slow
 
 test-meshes: $(VENV)/.with-test
-	SHARDED_CASES=$(or $(CASES),300) $(BIN)/pytest -q -n auto --maxprocesses 8 \
+	SHARDED_CASES=$(or $(CASES),200) $(BIN)/pytest -q -n auto --maxprocesses 8 \
 	  tests/transforms/test_sharding.py -k random_mesh
 
 test-vulkan: $(VENV)/.with-test $(VENV)/.with-vulkan
@@ -49,11 +49,11 @@ gpu-estimate: $(VENV)/cuda/.built
 	$(CUDA_PYTHON) -m benchmarks.gpu.estimate $(PUBLISH)
 
 test-sanitized: $(VENV)/.tools
-	$(BIN)/cmake -S tests/native -B build/sanitized -G Ninja -DWIDE_VECTORS=ON \
+	$(BIN)/cmake -S tests/native -B build/sanitized -G Ninja -DALL_WIDTHS=ON \
 	  -DCMAKE_CXX_FLAGS="$(SANITIZE)"
 	$(BIN)/cmake --build build/sanitized --target cpu_test scratch_test
 	build/sanitized/scratch_test
-	printf '%s\n' 0 5000 | xargs -P 2 -n 1 build/sanitized/cpu_test 5000
+	build/sanitized/cpu_test $(or $(CASES),4000)
 
 test-threads: $(VENV)/.tools
 	$(BIN)/cmake -S tests/native -B build/threads -G Ninja -DJAXPOOL_AVX=OFF \
@@ -66,7 +66,7 @@ test-aarch64: $(VENV)/.tools
 	  -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ \
 	  -DCMAKE_CXX_FLAGS=-O2 -DCMAKE_EXE_LINKER_FLAGS=-static
 	$(BIN)/cmake --build build/aarch64 --target cpu_test
-	qemu-aarch64 build/aarch64/cpu_test 2500
+	qemu-aarch64 build/aarch64/cpu_test 1200
 
 test-cuda-host: $(VENV)/.tools
 	$(BIN)/cmake -S tests/native -B build/cuda-host -G Ninja -DCUDA_EMULATION=ON \

@@ -36,14 +36,17 @@ function(jaxpool_add_instruction_set isa vector_bytes)
   # The kernels are unrolled by hand, so -O3 would only slow the build.
   target_compile_options(jaxpool_${isa} PRIVATE $<$<CONFIG:Release>:-O2> ${ARGN})
   target_sources(jaxpool_cpu PRIVATE $<TARGET_OBJECTS:jaxpool_${isa}>)
+  target_compile_definitions(jaxpool_cpu PUBLIC JAXPOOL_HAS_${isa})
 endfunction()
 
 option(JAXPOOL_AVX "Build the AVX2 and AVX-512 kernels, which take most of the time" ON)
+option(JAXPOOL_AVX512 "If this is off, JAXPOOL_AVX builds only the AVX2 kernels" ON)
 if(JAXPOOL_AVX AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
   jaxpool_add_instruction_set(avx2 32 -mavx2 -mfma -mf16c)
-  jaxpool_add_instruction_set(avx512 64 -mfma -mf16c -mavx512f -mavx512bw -mavx512dq -mavx512vl
-                              -mavx512bf16)
-  target_compile_definitions(jaxpool_cpu PRIVATE JAXPOOL_HAS_AVX)
+  if(JAXPOOL_AVX512)
+    jaxpool_add_instruction_set(avx512 64 -mfma -mf16c -mavx512f -mavx512bw -mavx512dq -mavx512vl
+                                -mavx512bf16)
+  endif()
 endif()
 jaxpool_add_instruction_set(baseline 16)
 

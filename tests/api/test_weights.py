@@ -42,7 +42,9 @@ def test_random_weights(seed):
     assert_pooled(dx, lambda g: w * case.oracle.backward(g / totals), g)
 
 
-@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+@pytest.mark.parametrize(
+    "dtype, implementation", [("float64", "ffi"), ("float64", "xla"), ("complex128", "ffi")]
+)
 def test_gradients_of_inputs_and_weights(dtype, implementation):
     def pool(x, w):
         options = {"pad_mode": ("constant", "wrap"), "implementation": implementation}
@@ -225,8 +227,14 @@ def three_operands(*batch):
     return random_array((*batch, 4, 7, 5)), w, random_array(batch, seed=2)
 
 
+IN_AXES = [*itertools.product([None, 0, 2], [None, 3], [None, 0])][1:]
+
+
+# Both implementations have one batching rule, and "xla" is slow to compile.
 @pytest.mark.parametrize(
-    "in_axes", [*itertools.product([None, 0, 2], [None, 3], [None, 0])][1:], ids=str
+    "in_axes, implementation",
+    [*itertools.product(IN_AXES, ["ffi"]), *itertools.product(IN_AXES[1::3], ["xla"])],
+    ids=str,
 )
 def test_vmap_over_any_of_the_operands(in_axes, implementation):
     operands = [

@@ -3,6 +3,14 @@ cmake_minimum_required(VERSION 3.24)
 project(jaxpool_native_tests LANGUAGES CXX)
 
 set(CMAKE_COMPILE_WARNING_AS_ERROR ON)
+
+# Where the CPU cannot run the AVX-512 kernels, generic vectors of 16 floats take their place. Any
+# machine runs those, so the kernels that need 16 lanes are always tested.
+option(ALL_WIDTHS "Test 64-byte vectors on any CPU" OFF)
+file(STRINGS /proc/cpuinfo has_avx512 REGEX avx512_bf16 LIMIT_COUNT 1)
+if(NOT has_avx512)
+  set(JAXPOOL_AVX512 OFF CACHE BOOL "")
+endif()
 include(../../ffi/kernels.cmake)
 
 add_library(harness STATIC harness.cc)
@@ -18,11 +26,8 @@ target_link_libraries(cpu_test PRIVATE harness jaxpool_cpu)
 add_executable(scratch_test scratch_test.cc)
 target_link_libraries(scratch_test PRIVATE jaxpool_cpu)
 
-# Generic vectors of 16 floats, which any machine runs, show that no kernel assumes a lane count.
-option(WIDE_VECTORS "Also test 64-byte vectors" OFF)
-if(WIDE_VECTORS)
+if(ALL_WIDTHS AND NOT has_avx512)
   jaxpool_add_instruction_set(wide 64 -Wno-psabi)
-  target_compile_definitions(cpu_test PRIVATE JAXPOOL_HAS_WIDE)
 endif()
 
 # Needs Clang. docs/development.md has the command.

@@ -96,7 +96,7 @@ std::string goal_of(const test::Family& family) {
 int main(int argc, char** argv) {
   const int count = argc > 1 ? std::atoi(argv[1]) : 1000, first = argc > 2 ? std::atoi(argv[2]) : 0;
   auto isas = cpu::available_instruction_sets();
-#ifdef JAXPOOL_HAS_WIDE
+#ifdef JAXPOOL_HAS_wide
   isas.push_back(&cpu::wide_kernels);
 #endif
   std::map<std::string, int> reached;
