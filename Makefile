@@ -41,7 +41,7 @@ CUDA_PYTHON := $(CUDA_TOOLS) $(VENV)/cuda/bin/python
 
 test-cuda: $(VENV)/.with-test $(VENV)/cuda/.built
 	$(VENV)/cuda/bin/python -c 'import jaxpool._cuda'
-	$(VENV)/cuda/bin/python -m pytest -q -n 2 tests/backends/test_cuda.py tests/project/test_driver.py
+	$(VENV)/cuda/bin/python -m pytest -q -n 2 tests/backends/test_cuda.py tests/backends/test_driver.py
 	PYTHONPATH=$(VENV)/cuda-plugin $(CUDA_PYTHON) -m pytest -q tests/compiled
 
 # PUBLISH=--publish serves here too.

@@ -33,7 +33,7 @@ code=$(cuobjdump --list-elf "$package/_cuda.abi3.so")
 for architecture in 75 80 90 100 120; do grep "sm_$architecture\." <<<"$code"; done
 reports "CUDA: built with CUDA 13.5, but there is no NVIDIA driver"
 LD_LIBRARY_PATH=$work/driver FAKE_DRIVER="12080 90" reports "XLA lowering: .* only CUDA 12.8"
-check tests/project tests/api/test_arrays.py tests/backends/test_fusion.py tests/transforms/test_{export,transforms}.py
+check tests/project tests/api/test_arrays.py tests/backends/test_{driver,fusion}.py tests/transforms/test_{export,transforms}.py
 
 echo "== a git URL, built with Clang and with no driver"
 CXX=clang++ install "git+file://$root"

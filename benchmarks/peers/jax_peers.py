@@ -64,10 +64,13 @@ def _reshape_mean(row: Row, x: jax.Array) -> jax.Array:
     return sums * _scale(row).astype(x.dtype)
 
 
-def _shifted_slices(row: Row, x: jax.Array) -> jax.Array:
+def _shifted_slices(row: Row, x: jax.Array, barriers: bool = False) -> jax.Array:
+    """With no barrier between the axes, XLA sums one axis again for each tap of the next."""
     for axis, m, k, s, pad in zip(
         row.axes, row.pooled_size, row.window, row.strides, row.pads_with_overhang, strict=True
     ):
+        if barriers and axis != row.axes[0]:
+            x = lax.optimization_barrier(x)
         x = jnp.pad(x, [pad if a == axis else (0, 0) for a in range(x.ndim)])
         taps = [lax.slice_in_dim(x, t, t + (m - 1) * s + 1, s, axis) for t in range(k)]
         x = functools.reduce(lax.add, taps)
@@ -129,6 +132,10 @@ def forms(row: Row) -> dict[str, Pool]:
             found["reshape and mean"] = functools.partial(_reshape_mean, row)
         if max(row.window) <= 31 and not whole:
             found["shifted slices"] = functools.partial(_shifted_slices, row)
+            if len(row.size) > 1:
+                found["slices with a barrier"] = functools.partial(
+                    _shifted_slices, row, barriers=True
+                )
         if max(row.strides) == 1 and max(row.window) >= 7 and not whole:
             found["cumulative sums"] = functools.partial(_cumulative_sums, row)
     # XLA takes minutes to fold Flax's divisor for a large window that leaves out the padding.

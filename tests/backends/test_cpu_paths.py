@@ -168,6 +168,12 @@ def test_windows_shorter_than_a_vector_are_packed(window, rows, windows, rest):
         check_case(case, dtype, "ffi", poison=True)
 
 
+def test_the_call_that_the_design_page_walks_through():
+    found = plan(fixed((8, 256, 256, 3), LAST, 5, 2, 2))
+    assert (found["axes_by_step"], found["kernels"]) == ([1, 1], {"gather", "permute"})
+    assert (found["tile"], found["tiles"], found["kinds"]) == ([1, 8, 128, 3], 128, 3)
+
+
 def test_a_large_result_is_not_summed_in_parts():
     assert not plan(adaptive((1, 2048, 100), LAST, 1, 4_000_000))["in_parts"]
 

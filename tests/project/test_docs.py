@@ -6,7 +6,7 @@ import re
 
 import jax.numpy as jnp
 import pytest
-from pages import PAGES, run_examples
+from pages import PAGES, ROOT, run_examples
 
 import jaxpool
 from jaxpool._api import average, resize, weighted
@@ -43,3 +43,18 @@ def test_help_is_short_and_has_an_example(name):
     function = getattr(jaxpool, name)
     assert len(str(inspect.signature(function))) < 450
     assert f">>> {name}(" in function.__doc__
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_files_that_a_page_names(name):
+    for path in re.findall(
+        r"`((?:benchmarks|ffi|jaxpool|scripts|tests)/[\w./]*)`", PAGES[name].read_text()
+    ):
+        assert (ROOT / path).exists(), path
+
+
+def test_the_design_page_lists_the_rows_of_the_kernel_table():
+    rows = re.findall(r"ROW\(k(\w+)\)", (ROOT / "ffi/cpu/kernels/table.cc").read_text())
+    section = PAGES["design.md"].read_text().split("### Kernels")[1].split("###")[0]
+    listed = re.findall(r"(?m)^\| (\w[\w ]*) \|", section)[1:]
+    assert [name.replace(" ", "") for name in listed] == [row.lower() for row in rows]

@@ -28,6 +28,7 @@ nb::dict describe(const std::string& dtype, bool backward, std::vector<int64_t> 
   nb::dict description;
   description["axes_by_step"] = steps;
   description["kernels"] = schedule.kernels;
+  description["tile"] = schedule.plan.tile;
   description["tiles"] = schedule.tiles;
   description["kinds"] = schedule.kinds.size();
   description["in_parts"] = schedules->size() > 1;
