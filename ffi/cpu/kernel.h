@@ -2,7 +2,8 @@
 //
 // A kernel has two halves. Its planning half is given a `Block` once, when a call is first seen,
 // and adds its arguments to a `Program`. Its running half is called for every tile, and sees only
-// those arguments and the tile's buffers.
+// those arguments and the tile's buffers. kernels/support/descriptor.h says how a kernel describes
+// itself to the table.
 //
 // Everything under kernels/ and simd/ is compiled once for each instruction set, into a namespace
 // of its own. It must use no inline function from outside that namespace, or the linker could hand
@@ -121,10 +122,9 @@ struct AxisShape {
   int64_t taps;                      // the most sources of one result
   int64_t overlap;                   // the most windows that hold one cell
   int64_t border_cells;              // the padded cells that repeat others, at both ends together
-  bool has_long_borders;             // whether schedule/long_borders.cc must take them apart
   bool is_plain;                     // whether it has no such border, and does not resize by area
-  bool is_tiled;                     // whether whole windows follow one another from cell 0 on
-  bool is_global;                    // whether one window holds all the cells
+  bool is_tiled;   // whether whole windows cover it from cell 0 on; going backward, to its end
+  bool is_global;  // whether one window holds all the cells
 };
 
 // A step that the planner could make. The kernels say whether they want it.

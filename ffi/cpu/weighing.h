@@ -15,6 +15,7 @@ enum : int64_t {
   kFactorScale,  // one power of two, by which both kinds of factor are multiplied
   kWeightedArrays
 };
+static_assert(int64_t{kWeightedArrays} <= kMostArrays);
 
 // A copy that multiplies by factors, or divides by them. A factor of 0 gives 0 whatever it meets,
 // but a total of 0 gives its mean the fill value.

@@ -19,6 +19,8 @@ from jaxpool._lowering.rewrites import borders, eight_bit, shards, symbolic
 from jaxpool._lowering.xla import passes
 from jaxpool._native import handlers
 
+# A rewrite is also asked about the backward primitive. One that builds a forward function must
+# return `request.directed(forward)`, which transposes it where needed.
 _REWRITES: list[Callable[[Request], ArrayFunction | None]] = [
     shards.on_each_shard,
     eight_bit.rounded_from_sums,

@@ -37,7 +37,7 @@ def test_borders_that_keep_the_size(mode, window, dilation, channels):
         ((60, 70, 32), 3, 1, 1),
         ((90, 91, 1), 4, 3, (5, 2)),
         ((90, 91, 3), 3, 2, (-2, 3)),
-        ((300, 400, 1), 11, 1, 5),  # rims, and an interior between them
+        ((300, 400, 1), 11, 1, 5),  # two ends, and an interior between them
         ((200, 230, 20), 13, 1, (12, 0)),
         ((100, 300, 2), 61, 2, 30),  # no interior to speak of
     ],

@@ -26,6 +26,7 @@ target_link_libraries(cpu_test PRIVATE harness jaxpool_cpu)
 add_executable(scratch_test scratch_test.cc)
 target_link_libraries(scratch_test PRIVATE jaxpool_cpu)
 
+target_compile_definitions(cpu_test PRIVATE ALL_WIDTHS=$<BOOL:${ALL_WIDTHS}>)
 if(ALL_WIDTHS AND NOT has_avx512)
   jaxpool_add_instruction_set(wide 64 -Wno-psabi)
 endif()

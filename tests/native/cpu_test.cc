@@ -103,7 +103,9 @@ int main(int argc, char** argv) {
   const auto times = [&](const cpu::InstructionSet* isa, const std::string& path) -> int& {
     return reached[isa->name + (" " + path)];
   };
+  if (ALL_WIDTHS) reached["64-byte vectors"] = 0;
   for (const cpu::InstructionSet* isa : isas) {
+    if (isa->vector_bytes == 64) ++reached["64-byte vectors"];
     for (const std::string& path : expected_paths(*isa)) times(isa, path) = 0;
     for (const test::Family& family : test::cpu_families()) {
       if (family.goal) times(isa, goal_of(family)) = 0;

@@ -295,19 +295,19 @@ void check(const Call& call, const std::vector<Pool>& pools, int offset) {
     values[i] = decode(call.dtype, operand + i * operand_size);
     if (call.rounding) values[i] -= call.rounding->zero_point;
   }
-  const RandomWeights before(call.operand_factors_shape, call.operand_shape, bits),
-      after(call.result_factors_shape, call.result_shape, bits);
+  const RandomWeights of_operand(call.operand_factors_shape, call.operand_shape, bits),
+      of_result(call.result_factors_shape, call.result_shape, bits);
   const double fill = 7;
   const float narrow_fill = fill;
-  const Weights weights{before.data(call.dtype), after.data(call.dtype),
+  const Weights weights{of_operand.data(call.dtype), of_result.data(call.dtype),
                         size == 8 ? static_cast<const void*>(&fill) : &narrow_fill};
 
-  before.apply(values, call.backward, 0);
+  of_operand.apply(values, call.backward, 0);
   for (int64_t i = 0; i < sources; ++i) magnitudes[i] = std::abs(values[i]);
   values = oracle(call, std::move(values));
   magnitudes = oracle(call, std::move(magnitudes));
-  after.apply(values, !call.backward, call.backward ? 0 : fill);
-  after.apply(magnitudes, !call.backward, 0);
+  of_result.apply(values, !call.backward, call.backward ? 0 : fill);
+  of_result.apply(magnitudes, !call.backward, 0);
   for (const Pool& pool : pools) {
     std::memset(result, 0x7b, results * size);  // huge and finite, in every dtype
     pool(make_problem(call), operand, result, weights);

@@ -1,5 +1,8 @@
-// The table of kernels. A block goes to the first row that suits it, so the special cases come
-// first. Each row names a `Kernel` that is defined at the end of the kernel's own file.
+// The table of kernels. A block goes to the first row that suits it. Each row names a `Kernel` that
+// is defined at the end of the kernel's own file.
+//
+// The rows down to the byte gather take the blocks that have more to them than spans and weights. A
+// kernel that knows nothing of those extras belongs below them.
 
 #include "cpu/kernels/support/descriptor.h"
 

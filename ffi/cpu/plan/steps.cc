@@ -39,7 +39,7 @@ AxisShape shape_of(const Problem& problem, const Axis& axis) {
   shape.cells = axis.size, shape.windows = axis.windows, shape.results = problem.results(axis);
   shape.window = axis.window, shape.stride = axis.stride, shape.dilation = axis.dilation;
   shape.taps = most_taps(axis, problem.backward), shape.overlap = most_taps(axis, true);
-  shape.border_cells = borders.low + borders.high, shape.has_long_borders = borders.are_long();
+  shape.border_cells = borders.low + borders.high;
   shape.is_plain = axis.mode == Mode::kPlain, shape.is_global = is_global(axis);
   // Going backward, cells left over after the last window would need zeros.
   shape.is_tiled = is_tiled(axis) && (!problem.backward || axis.windows * axis.window == axis.size);
@@ -59,15 +59,32 @@ StepShape shape_of(const Plan& plan, const Step& step) {
   return shape;
 }
 
-// Whether one step could pool these axes at all, whichever kernel it had.
+// Whether one step could pool these axes at all. These are the limits of the fused gather, which
+// must serve any block that the other kernels decline.
 bool can_share_a_step(const Problem& problem, const Step& step) {
   if (step.end - step.begin > kMostFusedAxes) return false;
-  double divisor = 1;
+  double divisor = 1, outer_taps = 1;
   for (int d = step.begin; d < step.end; ++d) {
-    if (!is_pooled(problem.axes[d]) || has_unlisted_overlaps(problem.axes[d])) return false;
-    divisor *= uniform_divisor(problem.axes[d]);
+    const Axis& axis = problem.axes[d];
+    if (!is_pooled(axis) || has_unlisted_overlaps(axis) || Borders{axis}.are_long()) return false;
+    divisor *= uniform_divisor(axis);
+    if (d + 1 < step.end) outer_taps *= most_taps(axis, problem.backward);
   }
+  const int64_t inner_taps = most_taps(problem.axes[step.end - 1], problem.backward);
+  if (step.end - step.begin > 1 && (outer_taps > kLongestChain || inner_taps > kLongestChain))
+    return false;
   return !divides_in_each_step(problem) || divisor <= kMostExactDivisor;
+}
+
+// The step that pools the axis before `end`, and as many axes before it as a kernel wants.
+Step step_up_to(int end, const Plan& plan, const InstructionSet& isa) {
+  Step step{Role::kPool, end - 1, end};
+  while (step.begin > 1) {
+    const Step longer{Role::kPool, step.begin - 1, end};
+    if (!can_share_a_step(plan.problem, longer) || !isa.fuses(shape_of(plan, longer))) break;
+    step = longer;
+  }
+  return step;
 }
 
 // Outer axes have long contiguous lanes, which makes them the cheap ones. So they go where the data
@@ -75,14 +92,11 @@ bool can_share_a_step(const Problem& problem, const Step& step) {
 std::vector<Step> pooling_steps(const Plan& plan, const InstructionSet& isa) {
   const Problem& problem = plan.problem;
   std::vector<Step> steps;
-  for (int end = problem.axes.size() - 1; end > 1; --end) {
-    if (!is_pooled(problem.axes[end - 1])) continue;
-    Step step{Role::kPool, end - 1, end};
-    for (Step longer = step; --longer.begin > 0; step = longer) {
-      if (!can_share_a_step(problem, longer) || !isa.fuses(shape_of(plan, longer))) break;
-    }
-    steps.insert(growth(problem, step) > kLeastGrowth ? steps.end() : steps.begin(), step);
-    end = step.begin + 1;
+  for (int end = problem.axes.size() - 1; end > 1;) {
+    const Step step = step_up_to(end, plan, isa);
+    if (is_pooled(problem.axes[step.begin]))
+      steps.insert(growth(problem, step) > kLeastGrowth ? steps.end() : steps.begin(), step);
+    end = step.begin;
   }
   return steps;
 }

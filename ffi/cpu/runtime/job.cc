@@ -73,7 +73,7 @@ void Job::finish() noexcept {
   try {
     if (!failed_ && (range_flags_ & FE_OVERFLOW) &&
         can_overflow_early(schedules_->front().plan.problem))
-      mend_overflow(*schedules_, arrays_[kOperand], const_cast<void*>(arrays_[kResult]));
+      mend_overflow(*schedules_, arrays_);
   } catch (...) {
     error_ = std::current_exception();
   }

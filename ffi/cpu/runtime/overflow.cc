@@ -18,7 +18,9 @@ bool can_overflow_early(const Problem& problem) {
   return has_wide_range && !problem.weighted && (problem.backward || problem.by_area);
 }
 
-void mend_overflow(const Schedules& schedules, const void* operand, void* result) {
+void mend_overflow(const Schedules& schedules, Addresses arrays) {
+  const void* const operand = arrays[kOperand];
+  void* const result = const_cast<void*>(arrays[kResult]);
   const Problem& problem = schedules.front().plan.problem;
   const DType dtype = problem.dtype;
   const auto read = instruction_set().read;
@@ -29,7 +31,8 @@ void mend_overflow(const Schedules& schedules, const void* operand, void* result
 
   for (const Schedule& schedule : schedules) {
     Buffer pooled(schedule.plan.problem.result_elements() * size_of(schedule.plan.result_type()));
-    Worker worker(schedule, {scaled.get(), pooled.get()});
+    arrays[kOperand] = scaled.get(), arrays[kResult] = pooled.get();
+    Worker worker(schedule, arrays);
     for (int64_t tile = 0; tile < schedule.tiles; ++tile) worker.run(tile);
     scaled.swap(pooled);
   }

@@ -10,6 +10,6 @@ namespace jaxpool::cpu {
 bool can_overflow_early(const Problem& problem);
 
 // Pools a scaled-down copy of the operand, and takes from that the results that are not finite.
-void mend_overflow(const Schedules& schedules, const void* operand, void* result);
+void mend_overflow(const Schedules& schedules, Addresses arrays);
 
 }  // namespace jaxpool::cpu

@@ -6,7 +6,8 @@
 namespace jaxpool::cpu {
 
 // The kFactorScale of the first try. Weights from `exp` reach down to the least number, but seldom
-// up to the largest, so enlarging them keeps their products in range.
+// up to the largest, so enlarging them keeps their products in range. The XLA lowering does the
+// same, in jaxpool/_lowering/xla/weighted_means.py.
 const void* usual_factor_scale(DType dtype);
 
 // The second try, with the weights scaled to lie about 1. It takes the same kernels, so the scale

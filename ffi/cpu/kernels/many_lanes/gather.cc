@@ -281,7 +281,7 @@ bool fuses(const StepShape& step) {
   double taps = 1;
   bool overlaps = false, shares = false;
   for (const AxisShape* axis = step.axes; axis < step.axes + step.rank; ++axis) {
-    if (axis->has_long_borders || axis->border_cells > kMostFusedBorders) return false;
+    if (axis->border_cells > kMostFusedBorders) return false;
     taps *= axis->taps;
     overlaps |= axis->window && axis->overlap > 2;
     shares |= axis->overlap > 1;

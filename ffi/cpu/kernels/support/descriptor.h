@@ -29,11 +29,13 @@ struct Kernel {
   // Whether it should take a block that all the rows above it in the table have declined.
   bool (*suits)(const Profile&);
   Planner* plan;
-  // Optional. Whether the planner should put these axes in one step for it. The gather that takes
-  // several axes serves any block of that step which this kernel then declines.
+  // Optional. Whether the planner should put these axes in one step for it. Steps grow outward by
+  // one axis at a time, so three axes are offered only if some kernel wanted the inner two. The row
+  // must stand above the fused gather, which serves any block that this kernel then declines.
   bool (*fuses)(const StepShape&) = nullptr;
-  // Optional. Whether it takes the whole problem in one step, and does the prologue's work as it
-  // reads. Its `suits` must then accept every block of that step.
+  // Optional. Whether it takes the whole problem in one step, with no prologue. Its blocks then
+  // carry the prologue's work, as `source_factors` or `offsets_sources`. Its `suits` must accept
+  // them all, and must stand above any other row that would.
   bool (*takes_whole)(const StepShape&) = nullptr;
 };
 
