@@ -81,7 +81,7 @@ def test_the_default_uses_xla_where_the_kernels_cannot_run(install, driver, reas
         return (
             jax.jit(jax.value_and_grad(lambda x: pool(x).sum()))
             .trace(x)
-            .lower(lowering_platforms=["cuda"])
+            .lower(lowering_platforms=("cuda",))
         )
 
     install("99000 90")
