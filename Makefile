@@ -141,7 +141,7 @@ $(VENV)/cuda/.built: $(VENV)/.with-peers $(VENV)/.with-demo $(VENV)/cuda-plugin 
 	echo $(abspath $(VENV))/lib/*/site-packages > $$(echo $(@D)/lib/*/site-packages)/shared.pth
 	$(@D)/bin/python -m pip install -q --no-build-isolation --no-deps -e . -Cbuild-dir=build/cuda \
 	  -Ccmake.define.JAXPOOL_AVX=OFF -Ccmake.define.JAXPOOL_CUDA=ON \
-	  -Ccmake.define.CMAKE_CUDA_ARCHITECTURES=90-real
+	  -Ccmake.define.CMAKE_CUDA_ARCHITECTURES=90-real -Ccmake.define.CMAKE_CUDA_FLAGS=-Xptxas=-warn-spills
 	touch $@
 
 $(VENV)/.with-%: pyproject.toml | $(VENV)/.built
