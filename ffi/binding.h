@@ -45,12 +45,13 @@ struct XlaAttributes {
 
   template <class T>
   T get(const char* name) const {
-    if constexpr (std::is_same_v<T, std::vector<int64_t>>) {
-      return copy(get<Ints>(name));
+    if constexpr (std::is_arithmetic_v<T>) {
+      if (const auto value = dictionary.get<T>(name)) return *value;
     } else {
-      if (const ffi::ErrorOr<T> value = dictionary.get<T>(name)) return *value;
-      throw std::invalid_argument(std::string(name) + " is missing, or has the wrong type");
+      if (const auto span = dictionary.get<ffi::Span<const typename T::value_type>>(name))
+        return T(span->begin(), span->end());
     }
+    throw std::invalid_argument(std::string(name) + " is missing, or has the wrong type");
   }
 };
 

@@ -25,10 +25,6 @@ struct Taps {
   Index first, count;
 };
 
-// What an axis's padding holds, if not zeros. Or, of an adaptive axis, that each cell is weighted
-// by its overlap with the window. Custom calls store these numbers.
-enum class Mode : uint8_t { kPlain, kEdge, kReflect, kSymmetric, kWrap, kArea };
-
 // A Divisor is an Index that may know a quicker way to divide by it. No dividend is negative.
 template <class Index, class Divisor = Index>
 struct BasicAxis {
@@ -44,8 +40,6 @@ struct BasicAxis {
   Divisor window_step;           // between the windows of a cell: dilation / common
   Index inverse;                 // of stride / common, modulo window_step
   bool averaged;                 // false if the divisor is overridden
-  Mode mode = Mode::kPlain;      // which the functions here ignore
-  bool shares_weights = false;   // whether those of a weighted mean are alike all along it
 
   JAXPOOL_HOST_DEVICE bool adaptive() const { return window == 0; }
   JAXPOOL_HOST_DEVICE Index extent() const { return (window - 1) * dilation + 1; }
@@ -109,7 +103,5 @@ struct BasicAxis {
     return dilation == 1 ? cells : ceil_div(cells, dilation);
   }
 };
-
-using Axis = BasicAxis<int64_t>;
 
 }  // namespace jaxpool

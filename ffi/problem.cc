@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <functional>
 #include <numeric>
 #include <stdexcept>
@@ -103,6 +104,16 @@ Axis pooled_axis(const Call& call, size_t i, int64_t size, int64_t windows) {
   return axis;
 }
 
+// Takes the next `count` of the call's taps.
+std::shared_ptr<const Taper> take_taps(const Call& call, int64_t count, size_t& next) {
+  require(count > 0 && next + count <= call.taps.size(),
+          "the taps do not match the tapered windows");
+  const auto first = call.taps.begin() + std::exchange(next, next + count);
+  require(std::all_of(first, first + count, [](double tap) { return std::isfinite(tap); }),
+          "a tap is not finite");
+  return std::make_shared<Taper>(std::vector(first, first + count));
+}
+
 void check_rounding(const Call& call) {
   const int64_t least = call.dtype == DType::kI8 ? -128 : 0, zero = call.rounding->zero_point;
   require(is_byte(call.dtype) && zero >= least && zero <= least + 255,
@@ -110,8 +121,9 @@ void check_rounding(const Call& call) {
   double taps = 1;
   for (int64_t window : call.window) taps *= window;
   const bool is_plain = std::all_of(call.modes.begin(), call.modes.end(), std::logical_not());
-  require(is_plain && call.divisor == 0 && taps >= 1 && taps <= kMostRoundedTaps,
-          "rounded means need fixed windows of at most 8192 taps, zero padding and no divisor");
+  require(
+      is_plain && call.taps.empty() && call.divisor == 0 && taps >= 1 && taps <= kMostRoundedTaps,
+      "rounded means need boxes of at most 8192 taps, zero padding and no divisor");
 }
 
 void check_weights(const Call& call) {
@@ -133,24 +145,25 @@ void check_weights(const Call& call) {
 
 Axis tiled_axis(int64_t windows, int64_t window) {
   const int64_t size = windows * window;
-  return {size, windows, window, window, 1, 0, size, 0, size, 1, 1, 0, true};
+  return {{size, windows, window, window, 1, 0, size, 0, size, 1, 1, 0, true}};
 }
 
 Axis unpooled_axis(int64_t size) { return tiled_axis(size, 1); }
 
 bool is_pooled(const Axis& axis) {
-  return axis.window != 1 || axis.stride != 1 || axis.pad_low != 0 || axis.windows != axis.size;
+  return axis.window != 1 || axis.stride != 1 || axis.pad_low != 0 || axis.windows != axis.size ||
+         axis.taper;
 }
 
 bool has_borders(const Axis& axis) { return axis.mode != Mode::kPlain && !axis.adaptive(); }
 
 bool is_tiled(const Axis& axis) {
-  return axis.mode == Mode::kPlain && axis.window == axis.stride && axis.dilation == 1 &&
-         axis.pad_low == 0 && axis.windows * axis.window <= axis.data_end;
+  return !axis.taper && axis.mode == Mode::kPlain && axis.window == axis.stride &&
+         axis.dilation == 1 && axis.pad_low == 0 && axis.windows * axis.window <= axis.data_end;
 }
 
 bool is_global(const Axis& axis) {
-  return is_pooled(axis) && !has_borders(axis) && axis.windows == 1 &&
+  return is_pooled(axis) && !has_borders(axis) && !axis.taper && axis.windows == 1 &&
          axis.cells_of(0).count == axis.size && (!axis.averaged || axis.divisor(0) == axis.size);
 }
 
@@ -187,9 +200,19 @@ bool has_exact_reciprocal(const Problem& problem) {
          std::abs(std::frexp(uniform_divisor(problem), &exponent)) == 0.5;
 }
 
-int64_t uniform_divisor(const Axis& axis) {
+double divisor_of(const Axis& axis, int64_t i) {
+  if (!axis.taper || !axis.averaged) return axis.divisor(i);
+  const int64_t uncounted = std::max<int64_t>(axis.count_begin + axis.pad_low - i * axis.stride, 0);
+  const int64_t first = ceil_div(uncounted, axis.dilation);
+  const double sum = axis.taper->sum(first, first + axis.divisor(i));
+  require(sum != 0, "the counted taps of a window sum to 0");
+  return sum;
+}
+
+double uniform_divisor(const Axis& axis) {
   if (!is_pooled(axis) || !axis.averaged || !has_uniform_divisor(axis)) return 1;
-  return axis.mode == Mode::kArea ? axis.size / std::gcd(axis.size, axis.windows) : axis.divisor(0);
+  return axis.mode == Mode::kArea ? axis.size / std::gcd(axis.size, axis.windows)
+                                  : divisor_of(axis, 0);
 }
 
 double uniform_divisor(const Problem& problem) {
@@ -220,7 +243,7 @@ Problem make_problem(const Call& call) {
        {&call.window, &call.stride, &call.dilation, &call.pad_low, &call.pad_high}) {
     require(list->size() == call.axes.size(), "the per-axis attributes differ in length");
   }
-  for (const auto* list : {&call.modes, &call.sizes}) {
+  for (const auto* list : {&call.modes, &call.sizes, &call.tapered}) {
     require(list->empty() || list->size() == call.axes.size(),
             "the per-axis attributes differ in length");
   }
@@ -235,7 +258,7 @@ Problem make_problem(const Call& call) {
                   call.rounding, weighted};
   problem.by_area = std::count(call.modes.begin(), call.modes.end(), static_cast<int>(Mode::kArea));
   problem.axes.reserve(2 * call.axes.size() + 2);
-  size_t next = 0;
+  size_t next = 0, next_tap = 0;
   int64_t unpooled = 1;
   bool shares = false;
   const auto add_unpooled = [&] {
@@ -244,7 +267,10 @@ Problem make_problem(const Call& call) {
   };
   for (size_t d = 0; d < cells.size(); ++d) {
     if (next < call.axes.size() && call.axes[next] == static_cast<int64_t>(d)) {
-      Axis axis = pooled_axis(call, next++, cells[d], windows[d]);
+      Axis axis = pooled_axis(call, next, cells[d], windows[d]);
+      if (!call.tapered.empty() && call.tapered[next])
+        axis.taper = take_taps(call, call.window[next], next_tap);
+      ++next;
       axis.averaged = call.divisor == 0;
       if (is_pooled(axis)) {
         if (problem.axes.empty() || unpooled != 1) add_unpooled();
@@ -260,6 +286,7 @@ Problem make_problem(const Call& call) {
     unpooled *= cells[d];
   }
   require(next == call.axes.size(), "axes must ascend and lie within the rank");
+  require(next_tap == call.taps.size(), "the taps do not match the tapered windows");
   // With nothing to pool, the kernels still need an axis to copy along.
   while (problem.axes.size() < 2) problem.axes.push_back(unpooled_axis(1));
   add_unpooled();
@@ -273,10 +300,13 @@ Key key_of(const Problem& problem) {
   if (const auto& rounding = problem.rounding)
     key.second[1] = 2 + rounding->ties_away + 4 * rounding->zero_point;
   for (const Axis& a : problem.axes) {
-    key.second.insert(
-        key.second.end(),
-        {a.size, a.windows, a.window, a.stride, a.dilation, a.pad_low, a.data_end, a.count_begin,
-         a.count_end, a.averaged, static_cast<int64_t>(a.mode), a.shares_weights});
+    key.second.insert(key.second.end(),
+                      {a.size, a.windows, a.window, a.stride, a.dilation, a.pad_low, a.data_end,
+                       a.count_begin, a.count_end, a.averaged, static_cast<int64_t>(a.mode),
+                       a.shares_weights, a.taper != nullptr});
+    if (!a.taper) continue;
+    key.second.resize(key.second.size() + a.window);
+    std::memcpy(&key.second.end()[-a.window], a.taper->taps().data(), a.window * sizeof(double));
   }
   return key;
 }

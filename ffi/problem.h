@@ -2,14 +2,27 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <utility>
 #include <vector>
 
 #include "dtype.h"
 #include "geometry.h"
+#include "taper.h"
 
 namespace jaxpool {
+
+// What an axis's padding holds, if not zeros. On an adaptive axis, kArea says that each cell is
+// weighted by its overlap with the window. Custom calls store these numbers.
+enum class Mode : uint8_t { kPlain, kEdge, kReflect, kSymmetric, kWrap, kArea };
+
+// An axis's geometry, and all that the window arithmetic of geometry.h ignores.
+struct Axis : BasicAxis<int64_t> {
+  Mode mode = Mode::kPlain;
+  bool shares_weights = false;              // whether a weighted mean's are alike all along it
+  std::shared_ptr<const Taper> taper = {};  // null if the windows are boxes
+};
 
 // How the means of 8-bit cells return to their dtype.
 struct Rounding {
@@ -30,7 +43,9 @@ struct Call {
   // A weighted mean multiplies or divides both its operand and its result by factors. Their shapes
   // are those of the two arrays, with 1 along the axes that share a factor.
   std::vector<int64_t> operand_factors_shape = {}, result_factors_shape = {};
-  std::vector<int64_t> sizes = {};  // what the pooled axes must measure; 0 allows any size
+  std::vector<int64_t> sizes = {};    // what the pooled axes must measure; 0 allows any size
+  std::vector<int64_t> tapered = {};  // 1 for each axis that has taps; may be empty if none has
+  std::vector<double> taps = {};      // those of the tapered axes, one after another
 };
 
 struct Problem {
@@ -73,10 +88,10 @@ bool is_pooled(const Axis& axis);
 // Whether the padding repeats cells.
 bool has_borders(const Axis& axis);
 
-// Whether whole windows follow one another from cell 0 on. Cells may be left over after the last.
+// Whether whole boxes follow one another from cell 0 on. Cells may be left over after the last.
 bool is_tiled(const Axis& axis);
 
-// Whether the axis is pooled whole, into one window.
+// Whether the axis is pooled whole, into one box.
 bool is_global(const Axis& axis);
 
 // The most sources that one result reads along `axis`.
@@ -92,8 +107,11 @@ bool has_uniform_divisors(const Problem& problem);
 // Whether all windows share a power of two as their divisor, so that multiplying is as good.
 bool has_exact_reciprocal(const Problem& problem);
 
+// The axis's factor of window i's divisor. Throws std::invalid_argument if its taps sum to 0.
+double divisor_of(const Axis& axis, int64_t i);
+
 // The divisor that all windows of the axis share, or else 1.
-int64_t uniform_divisor(const Axis& axis);
+double uniform_divisor(const Axis& axis);
 
 // The problem's divisor, times those of the axes that have a uniform one.
 double uniform_divisor(const Problem& problem);

@@ -15,10 +15,12 @@ from jaxpool._api.average import avg_pool, quantized_avg_pool
 from jaxpool._api.config import __version__, show_config
 from jaxpool._api.resize import adaptive_avg_pool, area_resize
 from jaxpool._api.weighted import masked_avg_pool, weighted_avg_pool
+from jaxpool._api.window import Window
 from jaxpool._native.handlers import EXPORT_DISABLED_CHECKS
 
 __all__ = [
     "EXPORT_DISABLED_CHECKS",
+    "Window",
     "__version__",
     "adaptive_avg_pool",
     "area_resize",

@@ -1,6 +1,7 @@
 import os
 import pathlib
 import random
+import re
 import subprocess
 import sys
 import textwrap
@@ -34,8 +35,9 @@ def pytest_runtest_makereport(call):
     """Both a test and its fixtures may pool."""
     report = yield
     error = str(call.excinfo.value) if call.excinfo else ""
-    if "no custom call for area_resize" in error and jax.default_backend() == "gpu":
-        report.outcome, report.longrepr = "skipped", ("", 0, "CUDA has no kernel for area_resize")
+    lacking = re.search("no custom call for (area_resize|a Window)", error)
+    if lacking and jax.default_backend() == "gpu":
+        report.outcome, report.longrepr = "skipped", ("", 0, f"CUDA has {lacking[0]}")
     return report
 
 

@@ -59,6 +59,18 @@ struct Areas {
   int64_t axis, result_length, source_length;
 };
 
+// The taps of tapered windows that are not 0. Result i takes the phase i % period, whose taps read
+// the sources at i / period * shift + offset. A source outside the axis counts as 0, and so does a
+// result whose span is empty.
+struct Tap {
+  int64_t offset;
+  double weight;
+};
+struct Phase {
+  const Tap* taps;  // in the order of their offsets
+  int64_t count;
+};
+
 // One pooled axis of a tile, borders included.
 struct Windows {
   const Span* spans;  // one for each result
@@ -72,7 +84,8 @@ struct Windows {
   // If this is not null, source i of all the above really lies at map[i]. That lets a border repeat
   // cells, and lets a result list any sources with any weights.
   const int64_t* map = nullptr;
-  Areas areas = {};  // stands in for the spans if those are null
+  Areas areas = {};               // stands in for the spans if those are null
+  const Phase* phases = nullptr;  // null if the windows are boxes
 };
 
 constexpr Span kOneSource{0, 1, 1};

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from jaxpool._api import arrays
 from jaxpool._api.arrays import Array, ArrayLike
+from jaxpool._api.window import Window
 from jaxpool._core.dtypes import BYTE_DTYPES, sum_dtype
 from jaxpool._core.geometry import (
     Implementation,
@@ -21,6 +22,7 @@ from jaxpool._core.geometry import (
 # These are `type` statements so that `help` shows their names rather than their expansions.
 type Int = int | np.integer[Any]
 type Ints = Int | Sequence[Int] | NDArray[np.integer[Any]] | jax.Array
+type WindowShape = Ints | Window | Sequence[Int | Window]
 type OptionalInts = Ints | Sequence[Int | None]
 type Padding = str | Ints | Sequence[Ints]
 type PadModes = str | Sequence[str]
@@ -130,7 +132,8 @@ class Call:
             self.refuse(f"{name}.dims", own, reason)
         return array
 
-    def divisor(self, value: object) -> float | None:
+    def divisor(self, value: object, tap_scale: float = 1) -> float | None:
+        """The divisor for sums whose taps have been divided by `tap_scale`."""
         if value is None:
             return None
         number = self._static("divisor_override", value, value)
@@ -138,12 +141,13 @@ class Call:
             self.refuse("divisor_override", value, "must be a real number", TypeError)
         sums = np.finfo(sum_dtype(self.dtype))
         least = float(sums.smallest_normal)
-        if not least <= abs(number) <= 1 / least:  # type: ignore[operator]
+        if not (tap_scale and least * abs(tap_scale) <= abs(number) <= abs(tap_scale) / least):  # type: ignore[operator]
             reason = (
                 f"must have a magnitude from {least:.3g} to {1 / least:.3g} for {sums.dtype} sums"
             )
+            reason += "" if tap_scale == 1 else ", once it is divided by the largest taps"
             self.refuse("divisor_override", value, reason)
-        return float(number)
+        return float(number) / tap_scale
 
     def rounding(self, zero_point: object, ties: object) -> Rounding:
         if self.dtype not in BYTE_DTYPES:

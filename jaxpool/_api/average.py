@@ -9,15 +9,19 @@ from jaxpool._api.arguments import (
     Ints,
     Padding,
     PadModes,
+    WindowShape,
+    entries_of,
+    is_sequence,
 )
 from jaxpool._api.arrays import ArrayLike
 from jaxpool._api.dispatch import pool_any_dtype
+from jaxpool._api.window import Window
 from jaxpool._api.windows import fixed_pooling
 
 
 def avg_pool(
     inputs: ArrayLike,
-    window_shape: Ints,
+    window_shape: WindowShape,
     strides: Ints | None = None,
     padding: Padding = "VALID",
     count_include_pad: bool = True,
@@ -33,7 +37,8 @@ def avg_pool(
 
     Args:
       inputs: an array of shape (*batch, *pooled, channels), or of any shape if `axes` is given.
-      window_shape: the number of taps along each pooled axis. A bare int needs `axes`.
+      window_shape: for each pooled axis, the number of taps, or a `Window` that weighs them. A bare
+        int or `Window` needs `axes`.
       strides: the distance between windows, for all axes or for each. The default is 1.
       padding: "VALID", "SAME", "SAME_LOWER", "CAUSAL", an int, or for each axis an int or a
         (low, high) pair. Negative padding crops.
@@ -102,6 +107,10 @@ def quantized_avg_pool(
     """
     call = Call(inputs)
     rounding = call.rounding(zero_point, ties)
+    sizes = entries_of(window_shape) if is_sequence(window_shape) else [window_shape]
+    if any(isinstance(size, Window) for size in sizes):
+        reason = "has a Window, but only boxes can be rounded exactly: use avg_pool, and round that"
+        call.refuse("window_shape", window_shape, reason, TypeError)
     pooling = fixed_pooling(
         call,
         window_shape,

@@ -86,7 +86,9 @@ def weighted_means(
     x, w = _alike(x if x.dtype in NATIVE_DTYPES - BYTE_DTYPES else widen(x), w)
     totals = plain.pool(jax.lax.stop_gradient(w), sums, implementation)
     if min_count > 1:
-        counts = totals if is_mask else plain.pool((w != 0).astype(real), sums, implementation)
+        counts = totals
+        if not is_mask or sums.tapered_axes():
+            counts = plain.pool((w != 0).astype(real), sums.counting(), implementation)
         totals = jnp.where(counts >= min_count, totals, 0)
 
     def mean_of(cells: jax.Array, fill: jax.Array) -> jax.Array:

@@ -12,17 +12,18 @@ from jaxpool._api.arguments import (
     Ints,
     Padding,
     PadModes,
+    WindowShape,
 )
 from jaxpool._api.arrays import ArrayLike, ArrayOrList
 from jaxpool._api.windows import fixed_pooling
 from jaxpool._core.dtypes import sum_dtype
-from jaxpool._core.geometry import Size
+from jaxpool._core.geometry import Pooling, Size
 
 
 def weighted_avg_pool(
     inputs: ArrayLike,
     weights: ArrayOrList,
-    window_shape: Ints,
+    window_shape: WindowShape,
     strides: Ints | None = None,
     padding: Padding = "VALID",
     *,
@@ -36,8 +37,8 @@ def weighted_avg_pool(
 ) -> jax.Array:
     """Gives sum(weights * inputs) / sum(weights) over each window, differentiably in both.
 
-    A cell of weight 0 has no effect, even if it is NaN, and zero padding has weight 0. Arguments
-    not listed here are those of `avg_pool`.
+    A cell of weight 0 has no effect, even if it is NaN, and zero padding has weight 0. The taps of
+    a `Window` multiply the weights. Arguments not listed here are those of `avg_pool`.
 
     Args:
       inputs: an array of shape (*batch, *pooled, channels), or of any shape if `axes` is given.
@@ -73,7 +74,7 @@ def weighted_avg_pool(
 def masked_avg_pool(
     inputs: ArrayLike,
     mask: ArrayOrList,
-    window_shape: Ints,
+    window_shape: WindowShape,
     strides: Ints | None = None,
     padding: Padding = "VALID",
     *,
@@ -131,13 +132,19 @@ def _weighted_pool(
     **windows: Any,
 ) -> jax.Array:
     call = Call(inputs)
-    sums = fixed_pooling(call, **windows, divisor_override=1)
+    sums = fixed_pooling(call, **windows, only_sums=True)
     least = call.integer("min_count", min_count, min_count, minimum=1)
     if least >= LIMIT:
         call.refuse("min_count", min_count, "must stay below 2**31")
 
     dtype, is_mask = sum_dtype(call.dtype), name == "mask"
     w = call.array(name, weights, is_real=not is_mask)
+    if not is_mask and _are_meant_as_taps(w.shape, len(call.shape), sums):
+        reason = (
+            "varies along no pooled axis, so the weights would cancel. For taps, pass "
+            "jaxpool.Window(weights) in avg_pool's window_shape"
+        )
+        call.refuse("weights.shape", w.shape, reason)
     if not _broadcasts(w.shape, call.shape):
         call.refuse(f"{name}.shape", w.shape, "does not broadcast to inputs")
     fill = call.array("fill_value", fill_value, is_real=dtype.kind != "c")
@@ -151,6 +158,14 @@ def _weighted_pool(
         fill = fill.astype(dtype)
     chosen = call.implementation(implementation)
     return weight_operands.weighted_means(call.inputs, w, fill, sums, is_mask, least, chosen)
+
+
+def _are_meant_as_taps(shape: tuple[Size, ...], rank: int, pooling: Pooling) -> bool:
+    """Whether weights are one row as long as a window, along a last axis that is not pooled."""
+    *leading, length = shape or (1,)
+    sizes = [axis.window for axis in pooling.fixed_axes().values()]
+    is_row = length != 1 and all(size == 1 for size in leading)
+    return is_row and length in sizes and rank - 1 not in pooling.positions
 
 
 def _broadcasts(shape: tuple[Size, ...], full: tuple[Size, ...]) -> bool:

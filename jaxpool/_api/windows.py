@@ -8,6 +8,7 @@ from typing import Any, get_args
 
 import numpy as np
 
+from jaxpool._api import tapers
 from jaxpool._api.arguments import (
     LIMIT,
     Call,
@@ -15,9 +16,12 @@ from jaxpool._api.arguments import (
     OptionalInts,
     Padding,
     PadModes,
+    WindowShape,
     entries_of,
     is_sequence,
 )
+from jaxpool._api.window import Window
+from jaxpool._core.dtypes import sum_dtype
 from jaxpool._core.geometry import (
     AdaptiveAxis,
     Axis,
@@ -25,6 +29,7 @@ from jaxpool._core.geometry import (
     PadMode,
     Pooling,
     Size,
+    Taps,
     at_most,
     ceil_div,
     is_static,
@@ -62,7 +67,8 @@ def _positions(call: Call, axes: Any, name: str, sizes: Any) -> list[int]:
         if len(set(positions)) < len(positions):
             call.refuse("axes", axes, "repeats an axis")
     elif not is_sequence(sizes):
-        call.size(name, sizes, sizes)
+        if not isinstance(sizes, Window):
+            call.size(name, sizes, sizes)
         reason = "leaves the number of pooled axes ambiguous: pass one entry per axis, or axes"
         call.refuse(name, sizes, reason)
     elif len(sizes) >= rank:
@@ -143,9 +149,43 @@ def _in_array_order(positions: Sequence[int], axes: Sequence[Axis], **rule: Any)
     return Pooling(ordered, tuple(by_position[p] for p in ordered), **rule)
 
 
+def _sizes_and_taps(
+    call: Call, window_shape: WindowShape, rank: int
+) -> tuple[list[tuple[Size, Taps | None]], float]:
+    """Each axis's window size and scaled taps, and the product of their scales."""
+    windows: list[tuple[Size, Taps | None]] = []
+    scale = 1.0
+    for entry in call.per_axis("window_shape", window_shape, rank):
+        if isinstance(entry, Window):
+            taps, own_scale = tapers.scaled(entry)
+            windows.append((len(entry), taps))
+            scale *= own_scale
+        elif is_sequence(entry):
+            reason = "has a list where a size belongs: for taps, pass jaxpool.Window(taps)"
+            call.refuse("window_shape", window_shape, reason, TypeError)
+        else:
+            windows.append((call.size("window_shape", window_shape, entry, 1), None))
+    return windows, scale
+
+
+def _check_tapered_divisors(call: Call, window_shape: WindowShape, pooling: Pooling) -> None:
+    # A tap this far below the largest, which is about 1, is near the end of the range of the sums.
+    room = float(np.finfo(sum_dtype(call.dtype)).smallest_normal) * 2**24
+    for position, axis in pooling.tapered_axes().items():
+        least = tapers.least_divisor(axis, pooling.count_include_pad)
+        if least < room:
+            how = "sum to 0" if least == 0 else f"are too small beside the largest, at {least:.1g}"
+            reason = (
+                f"has a window on axis {position} whose counted taps {how}. For a sum that is not "
+                "divided, pass divisor_override=1"
+            )
+            call.refuse("window_shape", window_shape, reason)
+        room /= min(least, 1)
+
+
 def fixed_pooling(
     call: Call,
-    window_shape: Ints,
+    window_shape: WindowShape,
     strides: Ints | None,
     padding: Padding,
     *,
@@ -155,7 +195,9 @@ def fixed_pooling(
     count_include_pad: bool = True,
     divisor_override: float | None = None,
     pad_mode: PadModes = "constant",
+    only_sums: bool = False,
 ) -> Pooling:
+    """If `only_sums`, this is a sum pool whose taps may have any common scale."""
     positions = _positions(call, axes, "window_shape", window_shape)
     rank = len(positions)
     ceil_mode = call.flag("ceil_mode", ceil_mode)
@@ -168,11 +210,12 @@ def fixed_pooling(
         call.refuse("count_include_pad", False, reason)
     if strides is None or (is_sequence(strides) and len(strides) == 0):  # type: ignore[arg-type]
         strides = 1
+    windows, scale = _sizes_and_taps(call, window_shape, rank)
     unpadded = [
-        FixedAxis(call.shape[position], 0, window, stride, step)
-        for position, window, stride, step in zip(
+        FixedAxis(call.shape[position], 0, window, stride, step, taps=taps)
+        for position, (window, taps), stride, step in zip(
             positions,
-            call.sizes("window_shape", window_shape, rank),
+            windows,
             call.sizes("strides", strides, rank),
             call.integers("dilation", dilation, rank),
             strict=True,
@@ -190,7 +233,7 @@ def fixed_pooling(
     for position, axis, (low, high), mode in zip(positions, unpadded, pads, modes, strict=True):
         step = 1 if axis.window == 1 else axis.dilation
         border: Any = "constant" if at_most(low, 0) and at_most(high, 0) else mode
-        axis = FixedAxis(axis.size, 0, axis.window, axis.stride, step, low, high, border)
+        axis = FixedAxis(axis.size, 0, axis.window, axis.stride, step, low, high, border, axis.taps)
         axis = dataclasses.replace(axis, windows=_count_windows(axis, ceil_mode))
         if axis.windows == 0:
             reason = f"with {dilation=} and {padding=} fits no window on axis {position}"
@@ -202,8 +245,13 @@ def fixed_pooling(
             )
             call.refuse("padding", padding, reason)
         pooled.append(axis)
-    divisor = call.divisor(divisor_override)
-    return _in_array_order(positions, pooled, count_include_pad=count_include_pad, divisor=divisor)
+    divisor = 1.0 if only_sums else call.divisor(divisor_override, scale)
+    pooling = _in_array_order(
+        positions, pooled, count_include_pad=count_include_pad, divisor=divisor
+    )
+    if divisor is None and any(taps for _, taps in windows):
+        _check_tapered_divisors(call, window_shape, pooling)
+    return pooling
 
 
 def _keeping_constants(axes: list[Axis]) -> list[Axis]:

@@ -4,6 +4,7 @@ These terms are used throughout the package:
 
 - A cell is an element of the input along a pooled axis, and a window gives one of the output.
 - A tap is one place that a window reads, which is either a cell or padding.
+- A window is a box if all its taps weigh the same, and otherwise it is tapered.
 - A border is padding that repeats cells, as every `PadMode` but "constant" does.
 - Forward is the pooling, from cells to windows. Backward is its transpose, used for gradients.
 - `position` usually means the index of a pooled axis among the axes of the array.
@@ -20,6 +21,7 @@ import numpy as np
 from jaxpool._core.dtypes import result_dtype
 
 Size = Any  # an int, or one of jax.export's symbolic sizes, which cannot always be compared
+Taps = tuple[float, ...]
 PadMode = Literal["constant", "edge", "reflect", "symmetric", "wrap"]
 # Users pass "ffi", "xla" or None, which lets the lowering choose. The last two strings are internal
 # forms of "xla": a single reduce_window, or a sum with one slice for each tap.
@@ -69,6 +71,7 @@ class FixedAxis:
     pad_low: Size = 0
     pad_high: Size = 0
     pad_mode: PadMode = "constant"
+    taps: Taps | None = None  # the weight of each tap, or None for a box
 
     @classmethod
     def tiled(cls, windows: Size, window: Size) -> Self:
@@ -95,9 +98,9 @@ class FixedAxis:
 
     @property
     def is_global(self) -> bool:
-        """Whether there is one window, which holds each cell once."""
+        """Whether there is one window, which is a box that holds each cell once."""
         return (
-            (self.windows, self.dilation, self.pad_mode) == (1, 1, "constant")
+            (self.windows, self.dilation, self.pad_mode, self.taps) == (1, 1, "constant", None)
             and at_most(0, self.pad_low)
             and at_most(0, self.pad_high)
             and at_most(self.size + self.pad_low, self.window)
@@ -118,12 +121,23 @@ class FixedAxis:
         low, high = begin + self.pad_low, self.span - self.pad_low - end
         return max_size(low, 0), max_size(high, 0)
 
+    def counted_taps(self, i: Any, count_include_pad: bool) -> tuple[Any, Any]:
+        """The range [first, end) of the taps that count, for each of the windows `i`."""
+
+        def outside(steps: Any, overhang: Size) -> Any:
+            # `steps` is the distance, in strides, from the window that sticks out by `overhang`.
+            steps = steps.clip(max=ceil_div(overhang, self.stride))  # or the product could overflow
+            return ceil_div((overhang - steps * self.stride).clip(min=0), self.dilation)
+
+        low, high = self.overhangs(count_include_pad)
+        return outside(i, low), self.window - outside(self.windows - 1 - i, high)
+
     def without_padding(self) -> Self:
         """The same windows, over an array that holds just the positions that they span."""
         # A symbolic number of windows may be 0, which must not make the size negative.
         size = self.windows * self.stride + max_size(self.extent - self.stride, 0)
         size = self.span if self.is_static else size
-        return type(self)(size, self.windows, self.window, self.stride, self.dilation)
+        return dataclasses.replace(self, size=size, pad_low=0, pad_high=0, pad_mode="constant")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -190,6 +204,9 @@ class Pooling:
         """The axes whose padding repeats cells, by position."""
         return {p: axis for p, axis in self.fixed_axes().items() if axis.pad_mode != "constant"}
 
+    def tapered_axes(self) -> dict[int, FixedAxis]:
+        return {p: axis for p, axis in self.fixed_axes().items() if axis.taps}
+
     def area_axes(self) -> dict[int, AdaptiveAxis]:
         return {p: a for p, a in self.items() if isinstance(a, AdaptiveAxis) and a.by_area}
 
@@ -213,3 +230,12 @@ class Pooling:
     def undivided(self) -> Self:
         """The sum pool over the same windows."""
         return dataclasses.replace(self, divisor=1.0, rounding=None)
+
+    def counting(self) -> Self:
+        """The sum pool over the same windows in which each tap weighs 1, unless it is 0."""
+        counting = self.undivided()
+        for position, axis in self.tapered_axes().items():
+            taps = tuple(float(tap != 0) for tap in axis.taps or ())
+            box_or_gaps = dataclasses.replace(axis, taps=None if all(taps) else taps)
+            counting = counting.with_axis(position, box_or_gaps)
+        return counting

@@ -38,6 +38,9 @@ def attributes(pooling: Pooling) -> dict[str, Any]:
         "count_include_pad": pooling.count_include_pad,
         "divisor": np.float64(pooling.divisor or 0),
     }
+    if pooling.tapered_axes():
+        found["tapered"] = np.array([bool(axis.taps) for axis in axes], np.int64)
+        found["taps"] = np.array([tap for axis in axes for tap in axis.taps or ()], np.float64)
     if rounding := pooling.rounding:
         found |= {"zero_point": np.int64(rounding.zero_point), "ties_away": rounding.ties_away}
     return found

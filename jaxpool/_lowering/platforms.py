@@ -9,6 +9,7 @@ CPU = Platform(
     takes_borders=True,
     takes_bytes=True,
     takes_areas=True,
+    takes_taps=True,
     takes_weights=True,
     has_exact_division=True,
 )

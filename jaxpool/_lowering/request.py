@@ -22,6 +22,7 @@ class Platform:
     takes_borders: bool = False
     takes_bytes: bool = False
     takes_areas: bool = False
+    takes_taps: bool = False
     takes_weights: bool = False
     has_exact_division: bool = False  # whether XLA's own division is correctly rounded
     obstacle: Callable[[], str | None] = lambda: None  # why the kernels cannot run here

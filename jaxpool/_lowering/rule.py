@@ -51,6 +51,8 @@ def _why_no_custom_call(request: Request) -> str | None:
         )
     if not platform.takes_areas and any(a.lengths[1] != 1 for a in pooling.area_axes().values()):
         return f"has no custom call for area_resize on {platform.name}"
+    if not platform.takes_taps and pooling.tapered_axes():
+        return f"has no custom call for a Window on {platform.name}"
     return None
 
 

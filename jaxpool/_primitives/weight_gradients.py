@@ -59,7 +59,8 @@ def of_forward(
     # Zero the cells that contribute to no mean, and the placeholders (NaN, infinite or huge) under
     # zero weights, so that they do not reach the weights' gradient.
     splits = mesh_types.splits_of(jax.typeof(w), pooling.positions)
-    uses = plain.backward_p.bind(has_mean.astype(w.dtype), **params | {"splits": splits})
+    of_uses = params | {"pooling": pooling.counting(), "splits": splits}
+    uses = plain.backward_p.bind(has_mean.astype(w.dtype), **of_uses)
     is_placeholder = (w == 0) & ~(abs(widen(x)) < 2.0 ** (jnp.finfo(w.dtype).maxexp * 3 // 4))
     cells = jnp.where((uses > 0) & ~is_placeholder, widen(x), 0)
     # `dw` may be near 1 or on the scale of the weights. Scaling the weights only halfway toward 1,

@@ -2,14 +2,15 @@
 
 import dataclasses
 import pathlib
+import platform
 
 import jax
 import numpy as np
 import pytest
-from geometries import DTYPES, adaptive, area, check_case, fixed, random_case
+from geometries import DTYPES, adaptive, area, check_case, fixed, random_case, tapered
 from oracle import Oracle, assert_pooled
 
-from jaxpool import _cpu
+from jaxpool import Window, _cpu
 from jaxpool._core.geometry import Rounding
 from jaxpool._lowering import custom_call
 
@@ -19,6 +20,8 @@ FIRST, LAST = [2, 3], [1, 2]
 
 WIDEST = _cpu.INSTRUCTION_SET == "avx512"
 FUSED, ROLLING = "fused gather", "rolling 3x3"
+IS_FALLBACK = _cpu.INSTRUCTION_SET == "baseline" and platform.machine() == "x86_64"
+SHORT = "tapered" if IS_FALLBACK else "short tapered"
 SLIDE = "slide" if WIDEST else "cascade"
 
 # A case, the most axes that one of its steps pools, and a kernel that it needs in each direction.
@@ -54,6 +57,13 @@ PATHS = [
     (adaptive((3, 30, 7, 7), FIRST, 1, 1), 1, "horizontal sum", "permute"),
     (adaptive((3, 70, 70, 3), LAST, 1, 1), 1, "horizontal sum", "permute"),
 ]
+TAPERED_PATHS = [
+    (tapered((2, 30, 41, 3), LAST, Window.gaussian(1), 1, 4), 1, "tapered rows", "tapered rows"),
+    (tapered((2, 3, 40, 90), FIRST, Window([1, 2, 1]), 2, 1), 1, "tapered rows", "tapered rows"),
+    (tapered((2, 30, 70), [1], Window([1, 0, 3, 2]), 1, 2), 1, SHORT, SHORT),
+    (tapered((2, 30, 70), [1], Window.gaussian(2), 1, 8), 1, "tapered", "tapered"),
+    (tapered((2, 300, 70), [1], Window.gaussian(20), 1, 80), 1, "long tapered", "long tapered"),
+]
 
 
 def plan(case, backward=False, dtype="float32", rounding=None):
@@ -63,7 +73,7 @@ def plan(case, backward=False, dtype="float32", rounding=None):
     return _cpu.describe(dtype, backward, *(shapes[::-1] if backward else shapes), attributes)
 
 
-@pytest.mark.parametrize("case, axes, forward, backward", PATHS, ids=str)
+@pytest.mark.parametrize("case, axes, forward, backward", PATHS + TAPERED_PATHS, ids=str)
 def test_path(case, axes, forward, backward):
     for found, kernel in (plan(case), forward), (plan(case, backward=True), backward):
         assert kernel in found["kernels"]

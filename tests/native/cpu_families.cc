@@ -141,6 +141,12 @@ Call long_windows_on_few_channels(Random& random) {
   return at_stride_1(random, size, more_cells, random.among({1, 1, 3}));
 }
 
+Call very_long_windows(Random& random) {
+  const Window window{random.between(130, 300), random.among({1, 1, 2}), random.between(0, 99), 9};
+  const Shape shape{1, 2, window.size + random.between(0, 90), random.among({1, 3, 19, 70})};
+  return with_any_features(on_image(blank(random), shape, {Window{1}, window}), random);
+}
+
 Call one_mean_of_a_large_image(Random& random) {
   const int64_t channels = random.between(1, 7);
   const Shape shape{1, random.between(700, 799), 400 / channels, channels};
@@ -160,6 +166,13 @@ Call long_area_resize(Random& random) {
   return call;
 }
 
+// Gives taps to the calls of another family.
+template <Call (*kDraw)(Random&)>
+Call tapered(Random& random) {
+  const Call call = kDraw(random);
+  return with_taps(call, random.bits());
+}
+
 }  // namespace
 
 const std::vector<Family>& cpu_families() {
@@ -176,7 +189,13 @@ const std::vector<Family>& cpu_families() {
       {"3x3 on many channels", 8, "rolling 3x3", many_channels_3x3},
       {"long windows on few channels", 6, "cascade", long_windows_on_few_channels},
       {"one mean of a large image", 2, "parts", one_mean_of_a_large_image},
-      {"long area resize", 1, "overlap", long_area_resize},
+      {"any tapered geometry", 50, "tapered", tapered<any_geometry>},
+      {"large tapered array", 1, "threads", tapered<large_array>},
+      {"tapered centred borders", 8, "mirrored", tapered<centred_borders>},
+      {"short tapered windows", 6, "tapered rows", tapered<short_windows_on_few_channels>},
+      {"long tapered windows", 3, "tapered rows", tapered<long_windows_on_few_channels>},
+      {"very long tapered windows", 4, "long tapered", tapered<very_long_windows>},
+      {"long area resize", 2, "overlap", long_area_resize},
   };
   return families;
 }

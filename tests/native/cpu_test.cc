@@ -24,11 +24,15 @@ using Names = std::set<std::string>;
 
 // The rows of the table, and the variants and paths that have no row.
 Names expected_paths(const cpu::InstructionSet& isa) {
-  Names names{"halve bytes", "integer strips", "narrow gather", "weigh", "several axes", "parts",
-              "threads",     "long borders",   "mirrored",      "areas", "rounding"};
+  Names names{"halve bytes",  "integer strips", "narrow gather", "long tapered",
+              "weigh",        "several axes",   "parts",         "threads",
+              "long borders", "mirrored",       "areas",         "rounding"};
   for (int row = 0; isa.kernel_name(row); ++row) names.insert(isa.kernel_name(row));
   if (isa.vector_bytes >= 32) names.insert("pack");
   if (isa.vector_bytes < 64) names.erase("slide");
+#ifdef __x86_64__
+  if (isa.vector_bytes < 32) names.erase("short tapered");
+#endif
   return names;
 }
 
@@ -51,7 +55,11 @@ Names paths_of(const std::shared_ptr<const cpu::Schedules>& schedules) {
   return names;
 }
 
-const test::Family& draw_family(test::Random& random) {
+// The first seeds take the families in turn, so that a short run has some of each.
+const test::Family& family_for(size_t seed, test::Random& random) {
+  constexpr size_t kTurns = 5;
+  const size_t count = test::cpu_families().size();
+  if (seed < kTurns * count) return test::cpu_families()[seed % count];
   int all = 0;
   for (const test::Family& family : test::cpu_families()) all += family.share;
   const test::Family* family = test::cpu_families().data();
@@ -114,7 +122,7 @@ int main(int argc, char** argv) {
 
   for (int seed = first; seed < first + count; ++seed) {
     test::Random random{std::mt19937_64(seed)};
-    const test::Family& family = draw_family(random);
+    const test::Family& family = family_for(seed, random);
     const Call call = family.draw(random);
     std::vector<test::Pool> pools;
     for (const cpu::InstructionSet* isa : isas) {

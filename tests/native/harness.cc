@@ -24,8 +24,9 @@ int64_t volume(const Shape& shape, size_t begin = 0, size_t end = SIZE_MAX) {
 }
 
 struct Window {
-  Shape cells, weights;
-  int64_t divisor = 0;
+  Shape cells;
+  std::vector<double> weights;
+  double divisor = 0;
 };
 
 int64_t repeated_cell(Mode mode, int64_t j, int64_t n) {
@@ -45,12 +46,17 @@ Window window_of(const Call& call, size_t a, int64_t n, int64_t m, int64_t i) {
     window.weights.push_back(mode == Mode::kArea ? overlap / std::gcd(n, m) : 1);
     window.divisor += window.weights.back();
   }
+  size_t earlier_taps = 0;
+  for (size_t b = 0; b < std::min(a, call.tapered.size()); ++b)
+    earlier_taps += call.tapered[b] * call.window[b];
+  const bool is_tapered = !call.tapered.empty() && call.tapered[a];
   for (int64_t tap = 0; tap < call.window[a]; ++tap) {
+    const double weight = is_tapered ? call.taps[earlier_taps + tap] : 1;
     int64_t j = i * call.stride[a] - call.pad_low[a] + tap * call.dilation[a];
     if (j >= n + call.pad_high[a]) break;
     if (mode != Mode::kPlain && (j < 0 || j >= n)) j = repeated_cell(mode, j, n);
-    if (j >= 0 && j < n) window.cells.push_back(j), window.weights.push_back(1);
-    window.divisor += call.count_include_pad || (j >= 0 && j < n);
+    if (j >= 0 && j < n && weight) window.cells.push_back(j), window.weights.push_back(weight);
+    if (call.count_include_pad || (j >= 0 && j < n)) window.divisor += weight;
   }
   return window;
 }
@@ -122,7 +128,9 @@ std::optional<Call> draw(Random& random, int64_t least_elements, int64_t most_el
   return call;
 }
 
-std::vector<double> oracle(const Call& call, std::vector<double> values) {
+// With `of_magnitudes`, negative taps count as positive, which bounds the rounding error.
+std::vector<double> oracle(const Call& call, std::vector<double> values,
+                           bool of_magnitudes = false) {
   Shape shape = call.operand_shape;
   for (size_t a = 0; a < call.axes.size(); ++a) {
     const int64_t axis = call.axes[a], from = shape[axis], to = call.result_shape[axis];
@@ -137,7 +145,9 @@ std::vector<double> oracle(const Call& call, std::vector<double> values) {
           const int64_t j = window.cells[t];
           const double* src = &values[(o * from + (call.backward ? i : j)) * inner];
           double* dst = &pooled[(o * to + (call.backward ? j : i)) * inner];
-          for (int64_t c = 0; c < inner; ++c) dst[c] += src[c] * weight * window.weights[t];
+          const double share = weight * window.weights[t];
+          for (int64_t c = 0; c < inner; ++c)
+            dst[c] += src[c] * (of_magnitudes ? std::abs(share) : share);
         }
       }
     }
@@ -247,6 +257,27 @@ Call with_cpu_features(Call call, uint64_t seed) {
   return call;
 }
 
+Call with_taps(Call call, uint64_t seed) {
+  Random random{std::mt19937_64(seed)};
+  call.rounding = {}, call.tapered.assign(call.axes.size(), 0);
+  for (size_t a = 0; a < call.axes.size(); ++a) {
+    if (call.window[a] == 0 || call.window[a] > 400 || random.one_in(5)) continue;
+    const bool has_gaps = random.one_in(3), is_symmetric = random.one_in(2);
+    std::vector<double> taps(call.window[a]);
+    for (double& tap : taps) tap = random.between(has_gaps ? -1 : 1, 8) / 8.0;
+    for (size_t j = 0; is_symmetric && j < taps.size(); ++j) taps[j] = taps.rbegin()[j];
+    Call tapered = call;
+    tapered.tapered[a] = 1, tapered.taps.insert(tapered.taps.end(), taps.begin(), taps.end());
+    const int64_t from = call.operand_shape[call.axes[a]], to = call.result_shape[call.axes[a]];
+    const int64_t n = call.backward ? to : from, m = call.backward ? from : to;
+    bool has_divisors = true;
+    for (int64_t i = 0; !call.divisor && i < m; ++i)
+      has_divisors &= window_of(tapered, a, n, m, i).divisor != 0;
+    if (has_divisors) call = tapered;
+  }
+  return call;
+}
+
 Call with_weights(Call call, uint64_t seed) {
   std::mt19937_64 bits(seed);
   if (is_byte(call.dtype)) call.dtype = DType::kF32;
@@ -272,7 +303,8 @@ std::string describe(const Call& call) {
   add(", axes", call.axes), add(", window", call.window), add(", stride", call.stride);
   add(", dilation", call.dilation), add(", pad_low", call.pad_low),
       add(", pad_high", call.pad_high);
-  add(", modes", call.modes), add(", weights", call.operand_factors_shape);
+  add(", modes", call.modes), add(", tapered", call.tapered),
+      add(", weights", call.operand_factors_shape);
   if (call.rounding) add(", rounding", {call.rounding->zero_point, call.rounding->ties_away});
   return text;
 }
@@ -305,7 +337,7 @@ void check(const Call& call, const std::vector<Pool>& pools, int offset) {
   of_operand.apply(values, call.backward, 0);
   for (int64_t i = 0; i < sources; ++i) magnitudes[i] = std::abs(values[i]);
   values = oracle(call, std::move(values));
-  magnitudes = oracle(call, std::move(magnitudes));
+  magnitudes = oracle(call, std::move(magnitudes), true);
   of_result.apply(values, !call.backward, call.backward ? 0 : fill);
   of_result.apply(magnitudes, !call.backward, 0);
   for (const Pool& pool : pools) {

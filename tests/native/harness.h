@@ -35,6 +35,9 @@ Call random_call(uint64_t seed, int64_t least_elements, int64_t most_elements);
 // The same call with some of what only the CPU has: borders, areas, 8-bit numbers and rounding.
 Call with_cpu_features(Call call, uint64_t seed);
 
+// The same call with random taps on most axes. Some taps are 0, and some negative.
+Call with_taps(Call call, uint64_t seed);
+
 // The same call as a weighted mean, which `check` gives random weights.
 Call with_weights(Call call, uint64_t seed);
 

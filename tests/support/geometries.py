@@ -1,5 +1,6 @@
 """Seeded random poolings, and the check that the value tests put each through."""
 
+import contextlib
 import dataclasses
 import functools
 import math
@@ -59,6 +60,11 @@ def fixed(shape, axes, window, stride=1, pad=0, dilation=1, **more):
         "dilation": [dilation] * rank,
     }
     return Case(shape, arguments | more)
+
+
+def tapered(shape, axes, window, *geometry, **options):
+    """The same, with a `Window`."""
+    return fixed(shape, axes, len(window), *geometry, window_shape=[window] * len(axes), **options)
 
 
 def adaptive(shape, axes, *output_shape):
@@ -134,6 +140,24 @@ def random_bordered_case(seed, **overrides):
     return random_fixed_case(seed, **{"pad_mode": modes, "count_include_pad": counted} | overrides)
 
 
+def with_random_taps(case, rng, signed=False):
+    """Most of the case's boxes become `Window`s. Some have taps of 0, and some are symmetric."""
+
+    def window(size):
+        values = [0, 0.25, 1, 2, 3, 7, *([-0.5] if signed else [])][rng.random() < 0.7 :]
+        taps = np.array([rng.choice(values) for _ in range(size)]) * rng.choice([1, 0.3, 1e3])
+        return jaxpool.Window(taps + taps[::-1] if rng.random() < 0.4 else taps)
+
+    for _ in range(20):
+        windows = [window(k) if rng.random() < 0.8 else k for k in case.arguments["window_shape"]]
+        tapered = Case(case.shape, case.arguments | {"window_shape": windows})
+        with contextlib.suppress(Refused):
+            # Taps that all but cancel leave no accuracy to test.
+            if all(abs(m.data).max(initial=0) < 1e6 for m in tapered.oracle.matrices.values()):
+                return tapered
+    return case
+
+
 def random_bytes(shape, dtype, seed=0):
     return np.random.default_rng(seed).integers(256, size=shape, dtype=np.uint8).view(dtype)
 
@@ -159,5 +183,5 @@ def check_case(case, dtype="float32", implementation=None, poison=False):
     with jax.enable_x64(dtype == "float64"):
         y, dx = jax.jit(functools.partial(value_and_vjp, case.function(implementation)))(x, g)
     assert y.dtype == dx.dtype == x.dtype
-    assert_pooled(y, case.oracle.forward, x)
-    assert_pooled(dx, case.oracle.backward, g)
+    assert_pooled(y, case.oracle.forward, x, case.oracle.magnitudes().forward)
+    assert_pooled(dx, case.oracle.backward, g, case.oracle.magnitudes().backward)

@@ -5,7 +5,7 @@ import random
 import re
 
 import jax
-from geometries import BORDERS, Case, adaptive, area, random_array, value_and_vjp
+from geometries import BORDERS, Case, adaptive, area, random_array, value_and_vjp, with_random_taps
 from jax.sharding import AxisType, NamedSharding
 from oracle import Refused, assert_pooled
 
@@ -102,6 +102,8 @@ def _draw(rng):
             "divisor_override": rng.choice([None] * 6 + [1, -2.5]),
         }
         case = Case(shape, arguments)
+        if rng.random() < 0.3:
+            case = with_random_taps(case, rng)
     if math.prod(case.result_shape) > 100_000:
         raise Refused
     return case, NamedSharding(mesh, jax.P(*(split or None for split in splits)))

@@ -28,7 +28,9 @@ def border_cells(positions, n, mode):
 
 
 def fixed_axis(n, k, s, d, low, high, ceil_mode, count_include_pad, pad_mode="constant"):
-    """The axis's matrix of taps and its divisors."""
+    """The axis's matrix of taps and its divisors. `k` is a size, or else lists the taps."""
+    weights = np.ones(k) if np.ndim(k) == 0 else np.array([*k])
+    k = len(weights)
     room = n + low + high - ((k - 1) * d + 1)
     m = room // s + 1
     if ceil_mode and room % s and m * s - low < n:
@@ -38,13 +40,16 @@ def fixed_axis(n, k, s, d, low, high, ceil_mode, count_include_pad, pad_mode="co
     taps = np.arange(m)[:, None] * s - low + np.arange(k) * d
     padded = taps < n + high
     data = padded & (taps >= 0) & (taps < n)
-    counts = (padded if count_include_pad or pad_mode != "constant" else data).sum(1)
-    if not counts.all():
+    counted = padded if count_include_pad or pad_mode != "constant" else data
+    if not counted.any(1).all():
         raise Refused
+    counts = counted.sum(1) if (weights == 1).all() else counted @ weights
     if pad_mode != "constant":
         taps, data = border_cells(taps, n, pad_mode), padded
-    rows = np.nonzero(data)[0]
-    return scipy.sparse.csr_array((np.ones(len(rows)), (rows, taps[data])), (m, n)), counts
+    rows, columns = np.nonzero(data & (weights != 0))
+    # Entries for one cell stay apart, so that taps which cancel there still spread a NaN.
+    starts = np.searchsorted(rows, np.arange(m + 1))
+    return scipy.sparse.csr_array((weights[columns], taps[rows, columns], starts), (m, n)), counts
 
 
 def adaptive_axis(n, m, by_area=False):
@@ -68,6 +73,14 @@ class Oracle:
     def backward(self, g):
         return self._apply(g, {axis: matrix.T for axis, matrix in self.matrices.items()})
 
+    def magnitudes(self):
+        """The oracle with each tap's magnitude, which bounds the rounding error of signed taps."""
+        matrices = {
+            axis: scipy.sparse.csr_array((abs(m.data), m.indices, m.indptr), m.shape)
+            for axis, m in self.matrices.items()
+        }
+        return Oracle(matrices, self.scale)
+
     def _apply(self, x, matrices):
         x = np.asarray(x, np.float64)
         for axis, matrix in matrices.items():
@@ -78,7 +91,10 @@ class Oracle:
 
 
 def _averaging(taps, counts):
-    return scipy.sparse.diags_array(1 / counts) @ taps
+    if not counts.all():
+        raise Refused
+    shares = taps.data / np.repeat(counts, np.diff(taps.indptr))
+    return scipy.sparse.csr_array((shares, taps.indices, taps.indptr), taps.shape)
 
 
 def make_oracle(
@@ -131,7 +147,7 @@ def quantized(q, zero_point, ties, **arguments):
     return (floor + goes_up + zero_point).astype(q.dtype)
 
 
-def assert_pooled(actual, apply, x):
+def assert_pooled(actual, apply, x, magnitudes=None):
     """Holds `actual` to the promised error: a share of the mean magnitude, plus one rounding."""
     x = np.asarray(x, np.float64)
     expected = apply(x)
@@ -141,7 +157,7 @@ def assert_pooled(actual, apply, x):
     finite = np.isfinite(expected)
     np.testing.assert_array_equal(actual[~finite], expected[~finite])
 
-    magnitude = np.abs(apply(np.abs(x)))[finite]
+    magnitude = np.abs((magnitudes or apply)(np.abs(x)))[finite]
     actual, expected = actual[finite], expected[finite]
     bound = magnitude * (1e-13 if info.bits == 64 else 1e-5)
     if info.bits < 32:

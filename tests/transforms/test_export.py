@@ -5,7 +5,7 @@ import pathlib
 import jax
 import numpy as np
 import pytest
-from geometries import adaptive, area, fixed, random_array, random_bytes, value_and_vjp
+from geometries import adaptive, area, fixed, random_array, random_bytes, tapered, value_and_vjp
 from jax import export
 from oracle import assert_pooled, quantized
 
@@ -20,7 +20,22 @@ CASES = {
     "more_borders": fixed(SHAPE, [1, 2], 3, 2, (1, 2), pad_mode=["symmetric", "wrap"]),
     "area": area(SHAPE, [1, 2], 4, 7),
 }
-STORED = [(1, "fixed"), (1, "sum"), (1, "adaptive"), *((v, n) for v in (2, 3) for n in CASES)]
+STORED = [(1, "fixed"), (1, "sum"), (1, "adaptive"), *((2, name) for name in CASES)]
+CASES |= {
+    "taps": tapered(
+        SHAPE,
+        [1, 2],
+        jaxpool.Window([1, 0, 5, 2]),
+        2,
+        (2, 1),
+        count_include_pad=False,
+        pad_mode=["constant", "reflect"],
+    ),
+    "taps_and_box": fixed(
+        SHAPE, [1, 2], 3, 1, 1, window_shape=[3, jaxpool.Window([3, 6, 1])], divisor_override=7
+    ),
+}
+STORED += [(3, name) for name in CASES]
 QUANTIZED = fixed(SHAPE, [1, 2], 2, 2, 1)
 
 
@@ -106,7 +121,7 @@ def test_8_bit_artifact(shape):
     assert_pooled(means, QUANTIZED.oracle.forward, q)
 
 
-@pytest.mark.parametrize("name", ["borders", "more_borders", "area"])
+@pytest.mark.parametrize("name", ["borders", "more_borders", "area", "taps", "taps_and_box"])
 def test_symbolic_pooled_sizes(name, implementation):
     check_artifact(serialized(CASES[name].function(implementation), "b, h, w, 2"), CASES[name])
 

@@ -6,7 +6,7 @@ import random
 import jax
 import numpy as np
 import pytest
-from geometries import Case, adaptive, fixed, random_array, value_and_vjp
+from geometries import Case, adaptive, fixed, random_array, tapered, value_and_vjp
 from jax import export
 from oracle import Refused, assert_pooled
 
@@ -129,3 +129,23 @@ def test_masked_token_mean(implementation):
 def test_front_ends(pool):
     x = random_array((2, 3, 8, 11))
     np.testing.assert_allclose(exported(pool, "b, 3, h, w").call(x), pool(x), atol=1e-6)
+
+
+@pytest.mark.parametrize("size, mode", [(3, "constant"), (4, "wrap"), (41, "constant")])
+def test_taps_with_padding_that_depends_on_the_size(size, mode, implementation):
+    window = jaxpool.Window(np.arange(size) + 1)
+    options = {"axes": [0], "pad_mode": mode, "count_include_pad": mode != "constant"}
+    pool = functools.partial(jaxpool.avg_pool, implementation=implementation, **options)
+    program = exported(lambda x: pool(x, window, 2, "SAME"), "t, 2")
+    for n in 1, 6, 51:
+        check(
+            program,
+            tapered(
+                (n, 2),
+                [0],
+                window,
+                2,
+                named_padding("SAME", n, size, 2, 1),
+                **{k: v for k, v in options.items() if k != "axes"},
+            ),
+        )

@@ -24,6 +24,13 @@ FUNCTIONS = {
     ),
     "adaptive": functools.partial(jaxpool.adaptive_avg_pool, output_shape=(7,)),
     "wrap": functools.partial(jaxpool.avg_pool, window_shape=(3,), padding="SAME", pad_mode="wrap"),
+    "tapered": functools.partial(
+        jaxpool.avg_pool,
+        window_shape=(jaxpool.Window([1, 4, 2]),),
+        strides=2,
+        padding=1,
+        count_include_pad=False,
+    ),
     "area": functools.partial(jaxpool.area_resize, output_shape=(7,)),
     "weighted": functools.partial(
         jaxpool.weighted_avg_pool, weights=MASK + 0.5, window_shape=(3,), strides=2

@@ -9,6 +9,9 @@
 // clang-format off
 #define JAXPOOL_TABLE(ROW) \
   ROW(kOverlap)            \
+  ROW(kTaperedRows)        \
+  ROW(kShortTapered)       \
+  ROW(kTapered) /* This takes all the remaining tapered windows. */ \
   ROW(kWeightedScan)       \
   ROW(kHalve)              \
   ROW(kByteGather)         \

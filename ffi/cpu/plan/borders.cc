@@ -47,7 +47,8 @@ Range Borders::interior(bool backward) const {
 std::optional<Axis> Borders::transposed() const {
   if (!has_borders(axis) || axis.mode == Mode::kEdge || axis.stride != 1 || axis.pad_low != low ||
       axis.count_end != axis.size + high || axis.windows != axis.size ||
-      low + high != axis.extent() - 1 || (axis.mode != Mode::kWrap && low != high))
+      low + high != axis.extent() - 1 || (axis.mode != Mode::kWrap && low != high) ||
+      (axis.taper && !axis.taper->is_symmetric()))
     return {};
   Axis mirror = axis;
   mirror.pad_low = high, mirror.count_begin = -high, mirror.count_end = axis.size + low;
@@ -55,7 +56,7 @@ std::optional<Axis> Borders::transposed() const {
 }
 
 bool Borders::are_long() const {
-  return has_borders(axis) && std::max({axis.window, low, high}) > kMostListedTaps;
+  return has_borders(axis) && (axis.taper || std::max({axis.window, low, high}) > kMostListedTaps);
 }
 
 }  // namespace jaxpool::cpu

@@ -37,8 +37,8 @@ struct Borders {
   // or be centred. That of "reflect" also doubles its end sources, and halves its end results.
   std::optional<Axis> transposed() const;
 
-  // Whether listing the sources of a result costs too much. If so, the ends of the axis are
-  // pooled apart from its interior (see schedule/long_borders.h).
+  // Whether listing the sources of a result costs too much, or would drop their taps. If so, the
+  // ends of the axis are pooled apart from its interior (see schedule/long_borders.h).
   bool are_long() const;
 };
 

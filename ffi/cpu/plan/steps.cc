@@ -66,7 +66,8 @@ bool can_share_a_step(const Problem& problem, const Step& step) {
   double divisor = 1, outer_taps = 1;
   for (int d = step.begin; d < step.end; ++d) {
     const Axis& axis = problem.axes[d];
-    if (!is_pooled(axis) || has_unlisted_overlaps(axis) || Borders{axis}.are_long()) return false;
+    if (!is_pooled(axis) || axis.taper || has_unlisted_overlaps(axis) || Borders{axis}.are_long())
+      return false;
     divisor *= uniform_divisor(axis);
     if (d + 1 < step.end) outer_taps *= most_taps(axis, problem.backward);
   }

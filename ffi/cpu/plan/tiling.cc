@@ -100,7 +100,9 @@ class Tiler {
     if (s == 0 && problem_.backward && !has_uniform_divisor(axis) && halo > kLongestPlannedHalo)
       return halo / kTilesPerLongHalo;
     if (s > 0 && axis.mode == Mode::kWrap) return results(d);  // each end reads the other
-    if (s == 0) return !axis.adaptive() && most_taps(axis, true) >= kLeastSharedOverlap ? halo : 1;
+    if (s == 0)
+      return !axis.adaptive() && !axis.taper && most_taps(axis, true) >= kLeastSharedOverlap ? halo
+                                                                                             : 1;
     // Each tile within one window also repeats the steps that shrank that window's source.
     const int64_t window = volume(s) < volume(0) ? results(d) / problem_.sources(axis) : 1;
     return std::max(
@@ -115,9 +117,10 @@ class Tiler {
     int64_t unit = 1, inner = 1;
     for (int e = d + 1; e < rank_; ++e) inner *= std::max(problem_.axes[e].size, results(e));
     if (d < rank_ - 2 && channels < plan_.width && inner <= kLongestSharedRow) unit = kRowsAtOnce;
+    if (axis.taper) unit = kRowsAtOnce;  // which share their loads
     // A row fills a few vectors, unless each result has long sums anyway.
     if (d == rank_ - 2 && problem_.sources(axis) / results(d) < kLeastLanes)
-      unit = ceil_div(kLeastLanes / 2, channels);
+      unit = ceil_div(ceil_div(kLeastLanes / 2, channels), unit) * unit;
     if (axis.adaptive() && results(d) > kMostExactDivisor) {
       const int64_t period = results(d) / std::gcd(axis.size, axis.windows);
       if (period <= kLongestListedPeriod) return ceil_div(unit, period) * period;

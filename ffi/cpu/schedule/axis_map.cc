@@ -83,8 +83,9 @@ int64_t AxisMap::phase() const {
   if (meets_border_) return -1 - results_.begin;
   if (has_unlisted_overlaps(axis_)) return sources_.size();
   // All the tiles within one long window copy its source.
-  if (backward_ && sources_.size() == 1 && axis_.dilation == 1 && has_uniform_divisor(axis_) &&
-      axis_.windows_of(results_.begin).count && axis_.windows_of(results_.end - 1).count)
+  if (backward_ && !axis_.taper && sources_.size() == 1 && axis_.dilation == 1 &&
+      has_uniform_divisor(axis_) && axis_.windows_of(results_.begin).count &&
+      axis_.windows_of(results_.end - 1).count)
     return INT64_MAX;
   bool interior = reach_.begin == sources_.begin && reach_.end == sources_.end;
   if (interior && backward_ && !axis_.adaptive()) {
@@ -101,7 +102,7 @@ std::vector<double> AxisMap::factors(bool divides) const {
   const Range windows = backward_ ? sources_ : results_;
   std::vector<double> factors(windows.size());
   for (int64_t i = 0; i < windows.size(); ++i) {
-    const double divisor = axis_.divisor(windows.begin + i);
+    const double divisor = divisor_of(axis_, windows.begin + i);
     factors[i] = divides ? divisor : 1 / divisor;
   }
   return factors;
@@ -115,6 +116,29 @@ Grid AxisMap::grid() const {
   const int64_t lowest = results_.begin + axis_.pad_low - axis_.extent() + 1;
   return {backward_, axis_.window, axis_.stride, axis_.dilation,
           backward_ ? sources_.begin * axis_.stride - lowest : reach_.begin - sources_.begin};
+}
+
+// Going forward, every result has all the taps. Going backward, a cell has only those that reach it
+// from the start of some window, which depends on the cell modulo the stride.
+const Phase* AxisMap::phases(Tables& tables) const {
+  const std::vector<double>& weights = axis_.taper->taps();
+  tables.taps.resize(std::min(period(), results_.size()));
+  for (int64_t i = 0; i < axis_.window; ++i) {
+    const int64_t j = backward_ ? axis_.window - 1 - i : i;
+    if (weights[j] == 0) continue;
+    if (!backward_) {
+      tables.taps[0].push_back({reach_.begin + j * axis_.dilation - sources_.begin, weights[j]});
+      continue;
+    }
+    // Tap j of window w reads the tile's result w * stride + lead.
+    const int64_t lead = j * axis_.dilation - axis_.pad_low - results_.begin;
+    const int64_t window = -floor_div(lead, axis_.stride), phase = window * axis_.stride + lead;
+    if (phase < results_.size())
+      tables.taps[phase].push_back({window - sources_.begin, weights[j]});
+  }
+  for (const std::vector<Tap>& taps : tables.taps)
+    tables.phases.push_back({taps.data(), static_cast<int64_t>(taps.size())});
+  return tables.phases.data();
 }
 
 // In whole numbers, so that exact sums stay exact. A window's overlaps add up to its divisor.
@@ -234,6 +258,7 @@ Windows AxisMap::windows(const std::vector<double>& factors, Tables& tables) con
     windows.classes = backward_ ? axis_.dilation : axis_.window_step;
     windows.weights = backward_ && !factors.empty() ? factors.data() : nullptr;
     windows.grid = grid();
+    if (axis_.taper) windows.phases = phases(tables);
   }
   windows.period = period();
   windows.shift = axis_.adaptive() ? problem_->sources(axis_) / std::gcd(axis_.size, axis_.windows)

@@ -11,6 +11,8 @@ struct Tables {
   std::vector<Span> spans;
   std::vector<int64_t> map;
   std::vector<double> weights;
+  std::vector<std::vector<Tap>> taps;  // by phase
+  std::vector<Phase> phases;
 };
 
 class AxisMap {
@@ -50,6 +52,7 @@ class AxisMap {
   Grid grid() const;
   Areas areas() const;
   Windows listed(const Tables& tables) const;
+  const Phase* phases(Tables& tables) const;
   void list_areas(Tables& tables) const;
   void list_readers(const std::vector<double>& factors, Tables& tables) const;
 

@@ -11,8 +11,12 @@ namespace {
 // The steps together may chain this many roundings of float32. The promised 1e-5 would allow 167.
 constexpr int64_t kErrorBudget = 128;
 
-// Whether results are divided by their factors. Otherwise those are reciprocals.
+// Whether results are divided by their factors. Otherwise those are reciprocals. Dividing is
+// slower, and gains nothing if the taps have been rounded anyway.
 bool divides(const Plan& plan) {
+  for (const Axis& axis : plan.problem.axes) {
+    if (axis.taper && !axis.taper->is_exact()) return false;
+  }
   return !plan.problem.backward && size_of(plan.result_type()) != 2 &&
          !has_exact_reciprocal(plan.problem);
 }

@@ -24,11 +24,15 @@ void plan_long_borders(const Plan& plan, std::vector<AxisMap> maps, const Step& 
     const View from = src.part(d, sources.begin - first_source, sources.size());
     plan_step(plan, maps, step, from, to, isa, program, pass);
   };
+  // The kernels for taps follow a map at no cost.
+  if (borders.axis.taper && !maps[d].adds_borders_to_cells())
+    return pool(borders.axis, all, dst, Pass::kOnly);
   // With few lanes, one pass over listed sources beats two passes, while the lists fit a chain.
-  const bool lists = least > 1 && std::max({borders.axis.window, 2 * borders.low,
-                                            2 * borders.high}) <= kLongestChain;
+  const bool lists =
+      !borders.axis.taper && least > 1 &&
+      std::max({borders.axis.window, 2 * borders.low, 2 * borders.high}) <= kLongestChain;
   // In the gradient of an "edge", only the two end cells differ from those of zero padding.
-  if (problem.backward && !lists && borders.axis.mode == Mode::kEdge) {
+  if (problem.backward && !lists && !borders.axis.taper && borders.axis.mode == Mode::kEdge) {
     Axis zeros = borders.axis;
     zeros.mode = Mode::kPlain;
     pool(zeros, all, dst, Pass::kOnly);

@@ -16,7 +16,7 @@ __device__ inline double partial_sum(const AnyRank& shape, int64_t result, int m
   const auto start = [&](int d) { return d == shape.split_axis ? member : 0; };
   bool more = true;
   for (int d = shape.rank - 1; d >= 0; --d) {
-    const Axis& axis = shape.axes[d];
+    const auto& axis = shape.axes[d];
     const int64_t i = split_off(result, shape.backward ? axis.size : axis.windows);
     taps[d] = shape.backward ? axis.windows_of(i) : axis.cells_of(i);
     more &= (tap[d] = start(d)) < taps[d].count;
@@ -27,7 +27,7 @@ __device__ inline double partial_sum(const AnyRank& shape, int64_t result, int m
     int64_t offset = 0;
     double source_divisor = 1;
     for (int d = 0; d < shape.rank; ++d) {
-      const Axis& axis = shape.axes[d];
+      const auto& axis = shape.axes[d];
       const int64_t i =
           taps[d].first + tap[d] * (shape.backward ? axis.window_step : axis.dilation);
       offset = offset * (shape.backward ? axis.windows : axis.size) + i;

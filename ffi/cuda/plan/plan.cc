@@ -151,7 +151,7 @@ void plan_any_rank(const Problem& problem, Plan& plan) {
   std::copy(problem.axes.begin(), problem.axes.end(), shape.axes);
   shape.rank = problem.axes.size(), shape.backward = problem.backward;
   shape.divisor = problem.divisor, shape.results = problem.result_elements();
-  const auto taps = [&](int d) { return most_taps(shape.axes[d], problem.backward); };
+  const auto taps = [&](int d) { return most_taps(problem.axes[d], problem.backward); };
   for (int d = 0; d < shape.rank; ++d)
     shape.split_axis = taps(d) >= taps(shape.split_axis) ? d : shape.split_axis;
   for (shape.group = 1; shape.group < kThreads && shape.group * 8 <= taps(shape.split_axis);)
@@ -165,9 +165,9 @@ void plan_any_rank(const Problem& problem, Plan& plan) {
 
 Plan make_plan(Problem problem, bool aligned, Device device) {
   std::vector<Axis>& axes = problem.axes;
-  const auto is_plain = [](const Axis& axis) { return axis.mode == Mode::kPlain; };
+  const auto is_plain = [](const Axis& axis) { return axis.mode == Mode::kPlain && !axis.taper; };
   if (is_byte(problem.dtype) || !std::all_of(axes.begin(), axes.end(), is_plain))
-    throw std::invalid_argument("the CUDA kernels take neither modes nor 8-bit buffers");
+    throw std::invalid_argument("the CUDA kernels take neither modes nor 8-bit buffers nor taps");
   merge_global_axes(problem);
   while (axes.size() < kRank) axes.insert(axes.begin() + 1, unpooled_axis(1));
 

@@ -21,7 +21,7 @@ struct Device {
 };
 
 struct AnyRank {
-  Axis axes[kMostAxes];
+  BasicAxis<int64_t> axes[kMostAxes];
   int rank, backward;
   // `group` threads compute each result, and divide its taps along split_axis among them.
   int group, split_axis;

@@ -28,6 +28,7 @@ def fused_form(ctx: Any, x: Any, pooling: Pooling) -> Implementation:
         or not all(axis.is_static for axis in pooling.axes)
         or pooling.bordered_axes()
         or pooling.area_axes()
+        or pooling.tapered_axes()
         or not (pooling.is_global or len(axes) == len(pooling.axes))
     ):
         return None

@@ -87,8 +87,21 @@ def _taps_before(axis: FixedAxis, position: int) -> np.ndarray:
     return ceil_div(position - starts, axis.dilation).clip(0, axis.window)
 
 
-def _times(x: jax.Array, counts: np.ndarray) -> jax.Array:
-    return jnp.where(counts > 0, x, 0) * counts.astype(x.dtype)
+def _times(x: jax.Array, weights: np.ndarray) -> jax.Array:
+    return jnp.where(weights != 0, x, 0) * weights.astype(x.dtype)
+
+
+def _listed_sums(x: jax.Array, position: int, axis: FixedAxis, weights: np.ndarray) -> jax.Array:
+    """Picks the cell of each tap by its index. `weights` has a row of taps for each window."""
+    starts = np.arange(axis.windows)[:, None] * axis.stride - axis.pad_low
+    cells = starts + np.arange(weights.shape[1]) * axis.dilation
+    if axis.pad_mode != "edge":
+        cells %= _period(axis)
+        cells = np.where(
+            cells < axis.size, cells, mirrored(cells - _period(axis), 0, axis.pad_mode)
+        )
+    taps = jnp.take(x, cells.clip(0, axis.size - 1), position, mode="clip")
+    return _times(taps, along(weights, position, x.ndim)).sum(position + 1)
 
 
 def _edge_sums(pool: Pool, x: jax.Array, position: int, axis: FixedAxis) -> jax.Array:
@@ -129,14 +142,17 @@ def _periodic_sums(pool: Pool, x: jax.Array, position: int, axis: FixedAxis) -> 
     if axis.windows * cycle >= axis.pad_low + axis.size + axis.pad_high:
         x, axis = _with_border(x, position, axis)
         return pool(x, Pooling((position,), (axis,), divisor=1.0))
-    j = np.arange(cycle)
-    phase = (
-        np.arange(axis.windows)[:, None] * axis.stride - axis.pad_low + j * axis.dilation
-    ) % period
-    cells = np.where(phase < axis.size, phase, mirrored(phase - period, 0, axis.pad_mode))
-    counts = ceil_div(_taps_before(axis, axis.size + axis.pad_high)[:, None] - j, cycle)
-    taps = jnp.take(x, cells, position, mode="clip")
-    return _times(taps, along(counts, position, x.ndim)).sum(position + 1)
+    read = _taps_before(axis, axis.size + axis.pad_high)[:, None]
+    return _listed_sums(x, position, axis, ceil_div(read - np.arange(cycle), cycle))
+
+
+def _tapered_sums(pool: Pool, x: jax.Array, position: int, axis: FixedAxis) -> jax.Array:
+    """Sums of tapered windows, with borders of any width."""
+    if axis.windows * axis.window >= axis.pad_low + axis.size + axis.pad_high:
+        x, axis = _with_border(x, position, axis)
+        return pool(x, Pooling((position,), (axis,), divisor=1.0))
+    is_read = np.arange(axis.window) < _taps_before(axis, axis.size + axis.pad_high)[:, None]
+    return _listed_sums(x, position, axis, is_read * np.array(axis.taps))
 
 
 def _pool_padded(pool: Pool, x: jax.Array, pooling: Pooling, *, exact: bool) -> jax.Array:
@@ -152,7 +168,8 @@ def _pool_padded(pool: Pool, x: jax.Array, pooling: Pooling, *, exact: bool) -> 
     }
     y, rest = widen(x) if wide else x, pooling
     for position, axis in sorted(wide.items(), key=lambda item: item[1].windows / item[1].size):
-        y = (_edge_sums if axis.pad_mode == "edge" else _periodic_sums)(pool, y, position, axis)
+        of_boxes = _edge_sums if axis.pad_mode == "edge" else _periodic_sums
+        y = (_tapered_sums if axis.taps else of_boxes)(pool, y, position, axis)
         rest = rest.with_axis(position, FixedAxis.tiled(axis.windows, 1)).undivided()
     for position, axis in rest.bordered_axes().items():
         y, padded = _with_border(y, position, axis)

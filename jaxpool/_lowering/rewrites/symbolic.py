@@ -23,7 +23,8 @@ def symbolic_axes(pooling: Pooling) -> dict[int, FixedAxis]:
 
 
 def _is_tiled(axis: FixedAxis) -> bool:
-    return axis.dilation == 1 and (axis.window == axis.stride or axis.windows == 1)
+    is_solid = axis.dilation == 1 and not axis.taps
+    return is_solid and (axis.window == axis.stride or axis.windows == 1)
 
 
 def fits_custom_call(pooling: Pooling) -> bool:

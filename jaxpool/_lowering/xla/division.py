@@ -5,6 +5,7 @@ slowly.
 """
 
 import functools
+import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -12,9 +13,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxpool._core import tap_sums
 from jaxpool._core.dtypes import BYTE_DTYPES, result_dtype, widen
 from jaxpool._core.floats import exact_quotient
-from jaxpool._core.geometry import AdaptiveAxis, Axis, FixedAxis, Pooling, Size, ceil_div
+from jaxpool._core.geometry import AdaptiveAxis, Axis, Pooling, Size
 from jaxpool._core.slicing import Indices, along, fits_table, indices
 from jaxpool._lowering.xla import adaptive_sums
 
@@ -28,25 +30,20 @@ def shared_count(axis: Axis, count_include_pad: bool) -> Size | None:
         if axis.by_area:
             return axis.lengths[0]
         return axis.size // axis.windows if axis.size % axis.windows == 0 else None
-    return axis.window if axis.overhangs(count_include_pad) == (0, 0) else None
+    if axis.overhangs(count_include_pad) != (0, 0):
+        return None
+    return math.fsum(axis.taps) if axis.taps else axis.window
 
 
-def _taps_outside(steps: Indices, overhang: Size, axis: FixedAxis) -> Indices:
-    """How many taps lie beyond one end of the counted range, for each window.
-
-    `steps` is each window's distance, in strides, from the window at that end, which sticks out by
-    `overhang`.
-    """
-    steps = steps.clip(max=ceil_div(overhang, axis.stride))  # or the product could overflow
-    return ceil_div((overhang - steps * axis.stride).clip(min=0), axis.dilation)
-
-
-def _counts(i: Indices, axis: Axis, count_include_pad: bool) -> Indices:
+def _counts(i: Indices, axis: Axis, count_include_pad: bool, dtype: np.dtype) -> Any:
     if isinstance(axis, AdaptiveAxis):
         return adaptive_sums.counts(i, axis)
-    low, high = axis.overhangs(count_include_pad)
-    outside = _taps_outside(i, low, axis) + _taps_outside(axis.windows - 1 - i, high, axis)
-    return axis.window - outside
+    first, end = axis.counted_taps(i, count_include_pad)
+    if not axis.taps:
+        return end - first
+    return tap_sums.between(
+        axis.taps, first, end, np.dtype(float) if isinstance(i, np.ndarray) else dtype
+    )
 
 
 def _counts_by_axis(sums: jax.Array, pooling: Pooling, shards: Shards) -> Iterator[Any]:
@@ -59,7 +56,8 @@ def _counts_by_axis(sums: jax.Array, pooling: Pooling, shards: Shards) -> Iterat
             i = np.arange(axis.windows) if tabulated else indices(axis.windows)
             if shard is not None:
                 i = i.reshape(-1, sums.shape[position])[shard]
-            counts = along(_counts(i, axis, pooling.count_include_pad), position, sums.ndim)
+            counts = _counts(i, axis, pooling.count_include_pad, sums.dtype)
+            counts = along(counts, position, sums.ndim)
         yield counts
 
 
@@ -74,7 +72,7 @@ def _factors(sums: jax.Array, pooling: Pooling, shards: Shards) -> list[Any]:
     table = np.full((1,) * sums.ndim, pooling.divisor or 1.0)
     factors: list[Any] = []
     for counts in _counts_by_axis(sums, pooling, shards) if pooling.divisor is None else ():
-        if not isinstance(counts, int | np.ndarray):
+        if not isinstance(counts, int | float | np.ndarray):
             factors.append(jnp.array(counts, ndmin=sums.ndim))
         elif fits_table(table.size * np.size(counts)):
             table = table * counts

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jaxpool._core.dtypes import widen
 from jaxpool._core.geometry import Axis, FixedAxis, Implementation, Pooling, is_static
 from jaxpool._lowering.request import ArrayFunction, Request
-from jaxpool._lowering.xla import adaptive_sums, division, fixed_sums
+from jaxpool._lowering.xla import adaptive_sums, division, fixed_sums, tapered_sums
 
 # Windows up to this size can be one GPU kernel with no temporary. Beyond it, a pass for each axis
 # saves more arithmetic than its memory costs.
@@ -72,14 +72,15 @@ def _steps(pooling: Pooling, *, backward: bool, is_half: bool) -> list[_Step]:
     Axes that shrink come first, so that no intermediate array is larger than both operand and
     result.
     """
+    boxes = pooling.fixed_axes().keys() - pooling.tapered_axes()
     axes = {
-        p: fixed_sums.trimmed(axis) if isinstance(axis, FixedAxis) else axis
+        p: fixed_sums.trimmed(axis) if isinstance(axis, FixedAxis) and p in boxes else axis
         for p, axis in sorted(pooling.items(), key=_growth)
     }
     regular = {
         p: axis
         for p, axis in axes.items()
-        if isinstance(axis, FixedAxis) and not fixed_sums.is_sparse(axis)
+        if isinstance(axis, FixedAxis) and p in boxes and not fixed_sums.is_sparse(axis)
     }
     # Windows in the padding can make an axis grow. One that more than doubles gets its own step.
     regular = {p: axis for p, axis in regular.items() if _growth((p, axis)) <= 2}
@@ -96,10 +97,17 @@ def _steps(pooling: Pooling, *, backward: bool, is_half: bool) -> list[_Step]:
         if p in pooling.area_axes():
             means, spread = adaptive_sums.area_means, adaptive_sums.area_spread
             steps.append(_step(means, spread, position=p, axis=axis))
+        elif p in pooling.tapered_axes():
+            steps.append(_step(tapered_sums.sums, tapered_sums.spread, position=p, axis=axis))
         elif p not in joint:
             module = fixed_sums if isinstance(axis, FixedAxis) else adaptive_sums
             steps.append(_step(module.sums, module.spread, position=p, axis=axis))
     return steps if joint else steps[1:]
+
+
+def _stored(x: jax.Array, pooling: Pooling) -> jax.Array:
+    """The sums between two steps. Tapered ones would otherwise be made again for each later tap."""
+    return jax.lax.optimization_barrier(x) if pooling.tapered_axes() else x
 
 
 def _left_to_divide(pooling: Pooling) -> Pooling:
@@ -111,8 +119,8 @@ def _left_to_divide(pooling: Pooling) -> Pooling:
 
 def sums(x: jax.Array, pooling: Pooling, *, is_half: bool = False) -> jax.Array:
     """The window sums, in the dtype of `x`. `is_half` says that `x` came from half precision."""
-    for step in _steps(pooling, backward=False, is_half=is_half):
-        x = step.sums(x).astype(x.dtype)
+    for i, step in enumerate(_steps(pooling, backward=False, is_half=is_half)):
+        x = step.sums(_stored(x, pooling) if i else x).astype(x.dtype)
     return x
 
 
@@ -134,8 +142,8 @@ def backward(g: jax.Array, pooling: Pooling) -> jax.Array:
         y = division.divide(widen(g), pooling, exact=False)
         return jnp.broadcast_to(y.astype(g.dtype), pooling.result_shape(g.shape, backward=True))
     y = division.divide(widen(g), _left_to_divide(pooling), exact=False)
-    for step in reversed(_steps(pooling, backward=True, is_half=g.dtype.itemsize == 2)):
-        y = step.spread(y)
+    for i, step in enumerate(_steps(pooling, backward=True, is_half=g.dtype.itemsize == 2)[::-1]):
+        y = step.spread(_stored(y, pooling) if i else y)
     return y.astype(g.dtype)
 
 

@@ -38,23 +38,6 @@ struct Scan : Frame {
   double weight_scale = 1;
 };
 
-// The part of a sum that is too long for float32.
-template <class St>
-struct Total {
-  static constexpr int n = sizeof(St) / sizeof(typename St::S);
-  St rounded;
-  double exact[n];
-
-  // Adds `rounded` to the float64 total, and leaves the new total in both.
-  __attribute__((noinline)) void add(bool is_first) {
-    typename St::S lanes[n];
-    __builtin_memcpy(lanes, &rounded, sizeof lanes);
-    if (is_first) __builtin_memset(exact, 0, sizeof exact);
-    for (int i = 0; i < n; ++i) lanes[i] = exact[i] += lanes[i];
-    __builtin_memcpy(&rounded, lanes, sizeof lanes);
-  }
-};
-
 // Walks along the sources, and keeps their sum. kPlain says that the sum is short, and has no
 // weights and no map.
 template <class St, bool kPlain>
