@@ -120,16 +120,22 @@ def networks(found: Sequence[Comparison]) -> str:
     return table(["network; pool", *columns], lines)
 
 
-def against_fastest(found: Sequence[Comparison]) -> str:
+def against_fastest(found: Sequence[Comparison], yardstick: str | None = None) -> str:
+    """The contender `yardstick` is no peer. It gets a column of its own."""
     lines, speedups = [], []
     for comparison in found:
         (_, ours), *peers = comparison.seconds.items()
-        peer, seconds = min(peers, key=lambda peer: peer[1])
+        peer, seconds = min((p for p in peers if p[0] != yardstick), key=lambda peer: peer[1])
         speedups.append(seconds / ours)
         lines.append([comparison.title, f"{ours * 1e3:.3g} ms", f"{_ratio(seconds / ours)} {peer}"])
+        if yardstick:
+            lines[-1].append(f"{ours / comparison.seconds[yardstick]:.2f}")
+    extra = [f"time over the {yardstick}'s"] if yardstick else []
     if speedups:
-        lines.append(["**mean**", "", _ratio(statistics.geometric_mean(speedups))])
-    return table(["case", "time", "speed-up over the fastest peer"], lines)
+        lines.append(
+            ["**mean**", "", _ratio(statistics.geometric_mean(speedups)), *[""] * len(extra)]
+        )
+    return table(["case", "time", "speed-up over the fastest peer", *extra], lines)
 
 
 def _milliseconds(time: Time) -> str:

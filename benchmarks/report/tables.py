@@ -8,6 +8,7 @@ from benchmarks.harness.workloads import Row
 from benchmarks.report import formats
 from benchmarks.suites.cliffs import Time
 from benchmarks.suites.rows import Result
+from benchmarks.suites.tapered import BOX
 
 DTYPES = ("float32", "bfloat16")
 
@@ -46,6 +47,8 @@ def render(sections: Mapping[str, Any]) -> dict[str, str]:
             tables[name] = formats.cliff_search([Time(**t) for t in data["times"]], data["seeds"])
         elif name == "networks":
             tables[name] = formats.networks([Comparison(**entry) for entry in data])
+        elif name == "tapered":
+            tables[name] = formats.against_fastest([Comparison(**entry) for entry in data], BOX)
         elif name in ("weights", "quantized"):
             tables[name] = formats.against_fastest([Comparison(**entry) for entry in data])
         else:

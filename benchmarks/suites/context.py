@@ -13,6 +13,7 @@ from benchmarks.suites import rows
 
 _WORKLOADS = ("densenet-transition", "stem-downsample", "poolformer-mixer", "resnet-head")
 _LOWERING = '`implementation="xla"`'
+_FINAL_ROUNDS = 21
 
 
 def _contender(row: Row, x: jax.Array, pool: jax_peers.Pool, training: bool) -> timing.Contender:
@@ -41,7 +42,10 @@ def compare(row: Row, training: bool) -> dict[str, float]:
     found = {name: _contender(row, x, pool, training) for name, pool in pools.items()}
     seconds = timing.compare(found, peers=forms)
     best = min(seconds.keys() & forms, key=seconds.__getitem__)
-    return {name: seconds[name] for name in ("jaxpool", best, _LOWERING)}
+    # Several forms compile to the same program. The least of their times is too low by chance, and
+    # in the heat each also inherits the cache from a different neighbour.
+    final = timing.race({name: found[name] for name in ("jaxpool", best)}, rounds=_FINAL_ROUNDS)
+    return final | {_LOWERING: seconds[_LOWERING]}
 
 
 def cases() -> timing.Cases:

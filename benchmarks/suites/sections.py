@@ -20,6 +20,7 @@ from benchmarks.suites import (
     quantized,
     rows,
     scaling,
+    tapered,
     weights,
 )
 
@@ -88,6 +89,8 @@ SECTIONS: dict[str, Callable[[Options], Any]] = {
     "large-results": _large_results,
     "borders": functools.partial(_compare, borders.cases),
     "border-cost": functools.partial(_compare, borders.cost_cases),
+    "tapered": functools.partial(_compare, tapered.cases),
+    "tapered-eager": functools.partial(_compare, tapered.eager_cases),
     "weights": functools.partial(_compare, weights.cases),
     "area": functools.partial(_compare, area.cases),
     "quantized": functools.partial(_compare, quantized.cases),

@@ -147,6 +147,7 @@ def save_every_section(folder):
         "bfloat16": results,
         "random": {"made-up": results},
         "networks": [{"title": "made-up; column", "seconds": {"jaxpool": 1, "flax": 2}}],
+        "tapered": [{"title": "made-up", "seconds": {"jaxpool": 1, "slices": 2, "box": 1}}],
         "cliff-pairs": [[cliff, cliff | {"seconds": 5, "stopped": True}]],
         "cliff-search": {"seeds": [0], "times": [cliff]},
     }
