@@ -8,7 +8,6 @@ from benchmarks.harness.workloads import Row
 from benchmarks.report import formats
 from benchmarks.suites.cliffs import Time
 from benchmarks.suites.rows import Result
-from benchmarks.suites.tapered import BOX
 
 DTYPES = ("float32", "bfloat16")
 
@@ -48,7 +47,7 @@ def render(sections: Mapping[str, Any]) -> dict[str, str]:
         elif name == "networks":
             tables[name] = formats.networks([Comparison(**entry) for entry in data])
         elif name == "tapered":
-            tables[name] = formats.against_fastest([Comparison(**entry) for entry in data], BOX)
+            tables[name] = formats.against_fastest([Comparison(**entry) for entry in data], "box")
         elif name in ("weights", "quantized"):
             tables[name] = formats.against_fastest([Comparison(**entry) for entry in data])
         else:

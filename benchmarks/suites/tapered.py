@@ -13,7 +13,6 @@ from benchmarks.harness import timing
 from benchmarks.harness.workloads import Row, centred, dimensions
 from benchmarks.peers import filters, jax_peers
 
-BOX = "box"
 _FRAME = (1080, 1920)
 _IN_EVERY_DTYPE = [centred(1, _FRAME, 3, 5), centred(8, (256, 256), 3, 11)]
 _IN_HALF_TOO = [centred(8, (56, 56), 64, 3, 2), centred(8, (56, 56), 64, 3, 2, channels_last=False)]
@@ -47,8 +46,8 @@ def _compare(row: Row) -> dict[str, float]:
     expected = contender(functools.partial(ours, implementation="xla")).run().astype("float32")
     precision = "bfloat16" if row.dtype == "bfloat16" else "float32"
     found = timing.correct_only({"jaxpool": contender(ours)} | peers, expected, precision)
-    found[BOX] = contender(row.pool())
-    found[BOX].run()
+    found["box"] = contender(row.pool())
+    found["box"].run()
     return timing.race(found, peers=found.keys() & peers)
 
 
