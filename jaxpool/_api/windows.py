@@ -149,15 +149,19 @@ def _in_array_order(positions: Sequence[int], axes: Sequence[Axis], **rule: Any)
     return Pooling(ordered, tuple(by_position[p] for p in ordered), **rule)
 
 
+def _least_normal(call: Call) -> float:
+    return float(np.finfo(sum_dtype(call.dtype)).smallest_normal)
+
+
 def _sizes_and_taps(
-    call: Call, window_shape: WindowShape, rank: int
+    call: Call, window_shape: WindowShape, rank: int, *, keeps_tiny_taps: bool
 ) -> tuple[list[tuple[Size, Taps | None]], float]:
     """Each axis's window size and scaled taps, and the product of their scales."""
     windows: list[tuple[Size, Taps | None]] = []
     scale = 1.0
     for entry in call.per_axis("window_shape", window_shape, rank):
         if isinstance(entry, Window):
-            taps, own_scale = tapers.scaled(entry)
+            taps, own_scale = tapers.scaled(entry, 0 if keeps_tiny_taps else _least_normal(call))
             windows.append((len(entry), taps))
             scale *= own_scale
         elif is_sequence(entry):
@@ -170,8 +174,15 @@ def _sizes_and_taps(
 
 def _check_tapered_divisors(call: Call, window_shape: WindowShape, pooling: Pooling) -> None:
     # A tap this far below the largest, which is about 1, is near the end of the range of the sums.
-    room = float(np.finfo(sum_dtype(call.dtype)).smallest_normal) * 2**24
-    for position, axis in pooling.tapered_axes().items():
+    room = _least_normal(call) * 2**24
+    # With weights or a mask, any one tap may be all that a window is left with.
+    if pooling.divisor is not None and pooling.least_tap() < room:
+        reason = (
+            f"has taps whose product is under {room:.0e} of the largest, which is too small for "
+            "weights or a mask. Shorten the window, set those taps to 0, or pool in float64"
+        )
+        call.refuse("window_shape", window_shape, reason)
+    for position, axis in pooling.tapered_axes().items() if pooling.divisor is None else ():
         least = tapers.least_divisor(axis, pooling.count_include_pad)
         if least < room:
             how = "sum to 0" if least == 0 else f"are too small beside the largest, at {least:.1g}"
@@ -210,7 +221,7 @@ def fixed_pooling(
         call.refuse("count_include_pad", False, reason)
     if strides is None or (is_sequence(strides) and len(strides) == 0):  # type: ignore[arg-type]
         strides = 1
-    windows, scale = _sizes_and_taps(call, window_shape, rank)
+    windows, scale = _sizes_and_taps(call, window_shape, rank, keeps_tiny_taps=only_sums)
     unpadded = [
         FixedAxis(call.shape[position], 0, window, stride, step, taps=taps)
         for position, (window, taps), stride, step in zip(
@@ -249,7 +260,7 @@ def fixed_pooling(
     pooling = _in_array_order(
         positions, pooled, count_include_pad=count_include_pad, divisor=divisor
     )
-    if divisor is None and any(taps for _, taps in windows):
+    if (only_sums or divisor is None) and any(taps for _, taps in windows):
         _check_tapered_divisors(call, window_shape, pooling)
     return pooling
 

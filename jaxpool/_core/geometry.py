@@ -207,6 +207,11 @@ class Pooling:
     def tapered_axes(self) -> dict[int, FixedAxis]:
         return {p: axis for p, axis in self.fixed_axes().items() if axis.taps}
 
+    def least_tap(self) -> float:
+        """The smallest magnitude that any tap of a whole window has, unless it is 0."""
+        by_axis = (axis.taps or () for axis in self.tapered_axes().values())
+        return math.prod(min((abs(tap) for tap in taps if tap), default=1) for taps in by_axis)
+
     def area_axes(self) -> dict[int, AdaptiveAxis]:
         return {p: a for p, a in self.items() if isinstance(a, AdaptiveAxis) and a.by_area}
 

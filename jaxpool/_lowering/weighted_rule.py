@@ -12,6 +12,9 @@ from jaxpool._lowering.rewrites import borders
 from jaxpool._lowering.xla.weighted_means import WeightedMeans
 from jaxpool._native import handlers
 
+# A mask needs no range check, unless smaller taps than this could make ordinary values underflow.
+_LEAST_SAFE_TAP = 2.0**-40
+
 
 def _fits_custom_call(request: Request) -> bool:
     """Whether the weighted custom call can serve this request.
@@ -50,5 +53,6 @@ def lower(
         return jax.ffi.ffi_lowering(target)(ctx, *operands, **custom_call.attributes(pooling))
     sums = functools.partial(request.pool, simpler=pooling)
     spread = functools.partial(bind_backward, **params)
-    means = WeightedMeans(backward, sums, spread, pooling.is_global)
-    return context.lower_function(ctx, means.in_range if is_mask else means.at_any_scale, *operands)
+    means = WeightedMeans(backward, sums, spread, pooling.is_global, pooling.least_tap())
+    is_safe = is_mask and means.least_tap > _LEAST_SAFE_TAP
+    return context.lower_function(ctx, means.in_range if is_safe else means.at_any_scale, *operands)

@@ -100,6 +100,25 @@ def test_the_far_tail_of_a_gaussian_divides_its_own_window(implementation):
     check_case(case, implementation=implementation)
 
 
+def test_a_mask_may_leave_only_a_tiny_tap(implementation):
+    x, mask, window = jnp.full(23, 1e-20), np.arange(23) == 0, Window.gaussian(1, 23)
+    y = jaxpool.masked_avg_pool(x, mask, window, axes=0, implementation=implementation)
+    np.testing.assert_allclose(y, [1e-20], rtol=1e-5)
+
+
+@pytest.mark.parametrize("poison", [np.inf, np.nan])
+def test_taps_below_the_range_of_the_sums_are_0(poison, implementation):
+    x = jnp.ones(41).at[0].set(poison)
+    close(jaxpool.avg_pool(x, Window.gaussian(1, 41), axes=0, implementation=implementation), [1])
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_undivided_filter_in_float64():
+    with jax.enable_x64():
+        y = jaxpool.avg_pool(np.ones(2), Window([1, 4]), axes=0, divisor_override=1)
+    assert y.tolist() == [5]
+
+
 @pytest.mark.parametrize("mode", SCIPY_MODES)
 def test_scipy(mode, implementation):
     options = {"padding": "SAME", "pad_mode": mode, "implementation": implementation}
@@ -201,8 +220,12 @@ X = jnp.ones((6, 6, 3))
         (lambda: jaxpool.avg_pool(X, ([1, 2], [1, 2])), "jaxpool.Window"),
         (lambda: jaxpool.avg_pool(X, (Window([0.1, 0.2, -0.3]),)), "sum to 0"),
         (lambda: jaxpool.avg_pool(X, (Window([1, 0]),), 1, "CAUSAL", False), "sum to 0"),
-        (lambda: jaxpool.avg_pool(X, (Window([1, 1e-50]),), 1, "CAUSAL", False), "too small"),
+        (lambda: jaxpool.avg_pool(X, (Window([1, 1e-35]),), 1, "CAUSAL", False), "too small"),
         (lambda: jaxpool.avg_pool(X, (Window([1e50, 1]),), divisor_override=1), "largest taps"),
+        (
+            lambda: jaxpool.masked_avg_pool(X, True, (Window.gaussian(1, 21),) * 2, 1, "SAME"),
+            "too small for",
+        ),
         (lambda: jaxpool.quantized_avg_pool(X.astype("u1"), (Window([1, 1]),)), "only boxes"),
         (lambda: jaxpool.weighted_avg_pool(X, [1, 2, 1], (3, 3)), "jaxpool.Window"),
         (lambda: jaxpool.weighted_avg_pool(X, [1, 4, 6, 4, 1], (5, 5)), "jaxpool.Window"),

@@ -131,7 +131,9 @@ def test_front_ends(pool):
     np.testing.assert_allclose(exported(pool, "b, 3, h, w").call(x), pool(x), atol=1e-6)
 
 
-@pytest.mark.parametrize("size, mode", [(3, "constant"), (4, "wrap"), (41, "constant")])
+@pytest.mark.parametrize(
+    "size, mode", [(3, "constant"), (4, "wrap"), (11, "reflect"), (41, "constant")]
+)
 def test_taps_with_padding_that_depends_on_the_size(size, mode, implementation):
     window = jaxpool.Window(np.arange(size) + 1)
     options = {"axes": [0], "pad_mode": mode, "count_include_pad": mode != "constant"}
@@ -148,4 +150,11 @@ def test_taps_with_padding_that_depends_on_the_size(size, mode, implementation):
                 named_padding("SAME", n, size, 2, 1),
                 **{k: v for k, v in options.items() if k != "axes"},
             ),
+        )
+
+
+def test_taps_that_sum_to_0_at_every_size_are_refused():
+    with pytest.raises(ValueError, match="sum to 0"):
+        exported(
+            lambda x: jaxpool.avg_pool(x, (jaxpool.Window([1, 0]),), 1, "CAUSAL", False), "t, 2"
         )

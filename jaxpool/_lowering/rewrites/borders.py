@@ -22,7 +22,7 @@ from jaxpool._core.geometry import (
     max_size,
     mirrored,
 )
-from jaxpool._core.slicing import along, cut, join_axes, repeat, replaced
+from jaxpool._core.slicing import along, cut, indices, join_axes, repeat, replaced
 from jaxpool._lowering.request import ArrayFunction, Pool, Request
 from jaxpool._lowering.xla import division
 
@@ -48,6 +48,11 @@ def _border(x: jax.Array, position: int, width: Size, mode: PadMode, *, low: boo
         return jnp.flip(
             cut(x, position, skipped if low else size - skipped - width, width), position
         )
+    if mode == "reflect" and not is_static(size, width):
+        # JAX's symbolic arithmetic takes minutes to count whole periods of this length.
+        length = max_size(2 * size - 2, 1)
+        phase = (indices(width) + (-width if low else size)) % length
+        return jnp.take(x, jnp.minimum(phase, length - phase), position, mode="clip")
     period = x
     if mode != "wrap":
         inner = cut(x, position, skipped, max_size(size - 2 * skipped, 0))

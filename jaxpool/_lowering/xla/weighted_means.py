@@ -30,6 +30,7 @@ class WeightedMeans:
     sums: ArrayFunction  # sums each window
     spread: ArrayFunction  # the transpose of `sums`
     is_global: bool
+    least_tap: float  # a term is multiplied by as little as this on its way into a sum
 
     def in_range(self, x: jax.Array, w: jax.Array, totals: jax.Array, fill: jax.Array) -> jax.Array:
         """Uses ordinary floats, so products and totals must stay within their range."""
@@ -87,6 +88,6 @@ class WeightedMeans:
         info = np.finfo(w.dtype)
         x, factors, most = widen(x), totals if self.backward else w, float(info.max) / _MOST_TERMS
         terms = abs(x / jnp.where(totals != 0, totals, 1) if self.backward else x * w)
-        outside = (terms < info.smallest_normal) | (terms > most)
+        outside = (terms < float(info.smallest_normal) / self.least_tap) | (terms > most)
         are_small = (abs(totals) <= most).all() & (abs(w) <= most).all()
         return (outside & (x != 0) & jnp.isfinite(x) & (factors != 0)).any() | ~are_small
