@@ -102,8 +102,6 @@ def _draw(rng):
             "divisor_override": rng.choice([None] * 6 + [1, -2.5]),
         }
         case = Case(shape, arguments)
-        if rng.random() < 0.3:
-            case = with_random_taps(case, rng)
     if math.prod(case.result_shape) > 100_000:
         raise Refused
     return case, NamedSharding(mesh, jax.P(*(split or None for split in splits)))
@@ -120,6 +118,8 @@ def random_sharding(rng):
 def check_random_sharding(seed):
     rng = random.Random(seed)
     case, sharding = random_sharding(rng)
+    if "window_shape" in case.arguments and rng.random() < 0.3:
+        case = with_random_taps(case, rng)
     implementation = rng.choice(
         [None, None, "ffi", "xla"] if sharding.mesh.explicit_axes else [None, "ffi", "xla", "xla"]
     )

@@ -8,6 +8,8 @@
 namespace jaxpool::cpu::JAXPOOL_ISA {
 namespace {
 
+// The baseline of x86 does without these loops, but the tests' generic wide vectors have them.
+constexpr bool kIsBuilt = !kIsFallback || JAXPOOL_VECTOR_BYTES > 16;
 constexpr int kVectors = 4;
 constexpr int kMostTaps = 11;  // their weights and one strip fill the 16 registers of AVX2
 // With more taps than this, sources that need converting are better shared between results.
@@ -119,7 +121,7 @@ void plan_short_tapered(const Block& block, Program& program) {
   const ShortTapered arguments{{rest, program}, stretches.keep()};
   const Run run = with_types(block, [&](auto src, auto dst) -> Run {
     using St = Strip<decltype(src), decltype(dst), kWidth<Sum<decltype(src)>>, kVectors, 2>;
-    if constexpr (!kIsFallback && sizeof(src) < 8 && sizeof(dst) > 1 &&
+    if constexpr (kIsBuilt && sizeof(src) < 8 && sizeof(dst) > 1 &&
                   !std::is_same_v<decltype(src), F16> && !std::is_same_v<decltype(dst), F16>)
       return block.along.shift > 1 ? pool_short_tapered<St, true> : pool_short_tapered<St, false>;
     return nullptr;
@@ -130,7 +132,7 @@ void plan_short_tapered(const Block& block, Program& program) {
 // Models run in float32 and bfloat16, and the loops for other floats would double the build.
 bool suits(const Profile& p) {
   const auto is_common = [](DType type) { return type != DType::kF64 && type != DType::kF16; };
-  return p.along.phases && !kIsFallback && is_common(p.src_type) && is_common(p.dst_type) &&
+  return p.along.phases && kIsBuilt && is_common(p.src_type) && is_common(p.dst_type) &&
          p.lanes >= 2 * p.width &&
          most_phase_taps(p.along) <=
              (p.along.results == 1 || p.src_type == DType::kF32 ? kMostTaps : kMostUnsharedTaps);
