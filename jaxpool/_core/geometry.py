@@ -207,6 +207,12 @@ class Pooling:
     def tapered_axes(self) -> dict[int, FixedAxis]:
         return {p: axis for p, axis in self.fixed_axes().items() if axis.taps}
 
+    def windows_per_cell(self) -> float:
+        """About how many windows hold each cell that is read. The fixed axes must be static."""
+        axes = self.fixed_axes().values()
+        taps = math.prod(axis.window for axis in axes)
+        return taps / math.prod(min(axis.stride, axis.window) for axis in axes)
+
     def least_tap(self) -> float:
         """The smallest magnitude that any tap of a whole window has, unless it is 0."""
         by_axis = (axis.taps or () for axis in self.tapered_axes().values())

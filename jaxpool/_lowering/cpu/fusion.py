@@ -52,7 +52,7 @@ def fused_form(ctx: Any, x: Any, pooling: Pooling) -> Implementation:
         return None
     if operand.dtype.itemsize == 2:  # XLA vectorises half-precision slices poorly
         return "reduce_window" if is_disjoint and channels >= _LEAST_HALF_CHANNELS else None
-    repeats = taps / math.prod(min(axis.stride, axis.window) for axis in axes)
+    repeats = pooling.windows_per_cell()
     is_padded = any(axis.overhangs(count_include_pad=False) != (0, 0) for axis in axes)
     is_light = repeats <= _MOST_REPEATS and not (is_padded or producers.has_costly)
     return "slices" if is_disjoint or is_light else None

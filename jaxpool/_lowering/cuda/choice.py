@@ -26,7 +26,7 @@ def _is_light(pooling: Pooling, *, backward: bool) -> bool:
     if backward:  # each cell visits every tap, unless disjoint windows make it a broadcast
         is_line = any(axis.window == taps for axis in axes)
         return all(map(is_disjoint, axes)) or (is_line and taps <= _MOST_LIGHT_OVERLAP)
-    return taps / math.prod(min(axis.stride, axis.window) for axis in axes) <= _MOST_LIGHT_OVERLAP
+    return pooling.windows_per_cell() <= _MOST_LIGHT_OVERLAP
 
 
 def _launches_beat_xla(pooling: Pooling, cells: Shape, dtype: np.dtype, *, backward: bool) -> bool:
