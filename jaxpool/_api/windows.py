@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import math
 from collections.abc import Sequence
 from typing import Any, get_args
 
@@ -21,7 +20,7 @@ from jaxpool._api.arguments import (
     is_sequence,
 )
 from jaxpool._api.window import Window
-from jaxpool._core.dtypes import sum_dtype
+from jaxpool._core.dtypes import MOST_EXACT_BYTES, sum_dtype
 from jaxpool._core.geometry import (
     AdaptiveAxis,
     Axis,
@@ -33,11 +32,11 @@ from jaxpool._core.geometry import (
     at_most,
     ceil_div,
     is_static,
+    joint_taps,
     max_size,
     min_size,
 )
 
-_MOST_EXACT_TAPS = 2**16  # float32 holds the sum of this many 8-bit numbers exactly
 _PADDING_NAMES = ("VALID", "SAME", "SAME_LOWER", "CAUSAL")
 # Maps the names of padding modes, ours and other libraries', to `pad_mode`. It supplies the hint in
 # the error for passing such a name as `padding`.
@@ -138,7 +137,7 @@ def _has_empty_window(axis: FixedAxis, count_include_pad: bool) -> bool:
     begin, end = axis.counted_range(count_include_pad)
     span = max(end - begin, 0)
     suspects = np.arange(min(span + 1, axis.windows) if axis.dilation > span else 1)
-    starts = np.append(suspects, axis.windows - 1) * axis.stride - axis.pad_low
+    starts = axis.start_of(np.append(suspects, axis.windows - 1))
     first = np.maximum(starts, begin + (starts - begin) % axis.dilation)
     return bool((first >= np.minimum(starts + axis.extent, end)).any())
 
@@ -172,17 +171,24 @@ def _sizes_and_taps(
     return windows, scale
 
 
-def _check_tapered_divisors(call: Call, window_shape: WindowShape, pooling: Pooling) -> None:
-    # A tap this far below the largest, which is about 1, is near the end of the range of the sums.
-    room = _least_normal(call) * 2**24
-    # With weights or a mask, any one tap may be all that a window is left with.
-    if pooling.divisor is not None and pooling.least_tap() < room:
+def _least_safe_tap(call: Call) -> float:
+    """A tap this far below the largest, which is about 1, is near the end of the sums' range."""
+    return _least_normal(call) * 2**24
+
+
+def _check_lone_taps(call: Call, window_shape: WindowShape, pooling: Pooling) -> None:
+    """With weights or a mask, any one tap may be all that a window is left with."""
+    if pooling.least_tap() < (room := _least_safe_tap(call)):
         reason = (
             f"has taps whose product is under {room:.0e} of the largest, which is too small for "
             "weights or a mask. Shorten the window, set those taps to 0, or pool in float64"
         )
         call.refuse("window_shape", window_shape, reason)
-    for position, axis in pooling.tapered_axes().items() if pooling.divisor is None else ():
+
+
+def _check_tap_sums(call: Call, window_shape: WindowShape, pooling: Pooling) -> None:
+    room = _least_safe_tap(call)
+    for position, axis in pooling.tapered_axes().items():
         least = tapers.least_divisor(axis, pooling.count_include_pad)
         if least < room:
             how = "sum to 0" if least == 0 else f"are too small beside the largest, at {least:.1g}"
@@ -260,8 +266,10 @@ def fixed_pooling(
     pooling = _in_array_order(
         positions, pooled, count_include_pad=count_include_pad, divisor=divisor
     )
-    if (only_sums or divisor is None) and any(taps for _, taps in windows):
-        _check_tapered_divisors(call, window_shape, pooling)
+    if only_sums:
+        _check_lone_taps(call, window_shape, pooling)
+    elif divisor is None and any(taps for _, taps in windows):
+        _check_tap_sums(call, window_shape, pooling)
     return pooling
 
 
@@ -273,8 +281,8 @@ def _keeping_constants(axes: list[Axis]) -> list[Axis]:
     axes are pooled by area too.
     """
     whole = [a for a in axes if isinstance(a, FixedAxis) and a.is_static and a.window > 1]
-    taps = math.prod(axis.window for axis in whole)
-    if taps.bit_count() == 1 and taps <= _MOST_EXACT_TAPS:
+    taps = joint_taps(whole)
+    if taps.bit_count() == 1 and taps <= MOST_EXACT_BYTES:
         return axes
     return [AdaptiveAxis(a.size, a.windows, by_area=True) if a in whole else a for a in axes]
 

@@ -6,6 +6,7 @@ import numpy as np
 
 BYTE_DTYPES = frozenset(map(jnp.dtype, ("int8", "uint8")))
 NATIVE_DTYPES = BYTE_DTYPES | {*map(jnp.dtype, ("float32", "float64", "bfloat16", "float16"))}
+MOST_EXACT_BYTES = 2**24 // 255  # float32 holds the sum of this many 8-bit numbers exactly
 
 
 def result_dtype(dtype: np.dtype) -> np.dtype:

@@ -12,7 +12,7 @@ These terms are used throughout the package:
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, Self
 
 import jax
@@ -106,6 +106,10 @@ class FixedAxis:
             and at_most(self.size + self.pad_low, self.window)
         )
 
+    def start_of(self, i: Any) -> Any:
+        """Where the first tap of each of the windows `i` lies, counted from the first cell."""
+        return i * self.stride - self.pad_low
+
     def counted_range(self, count_include_pad: bool) -> tuple[Size, Size]:
         """The range [begin, end) in which a tap counts toward the divisor.
 
@@ -169,6 +173,21 @@ class AdaptiveAxis:
 Axis = FixedAxis | AdaptiveAxis
 
 
+def joint_taps(axes: Iterable[FixedAxis]) -> Size:
+    """The number of taps in a window that spans all of `axes`."""
+    return math.prod(axis.window for axis in axes)
+
+
+def growth(axis: Axis) -> float:
+    """The number of windows for each cell. A symbolic axis counts as keeping its size."""
+    return axis.windows / axis.size if axis.is_static else 1
+
+
+def shrinking_first[A: Axis](items: Iterable[tuple[int, A]]) -> list[tuple[int, A]]:
+    """Orders (position, axis) pairs so that no array between passes is larger than both ends."""
+    return sorted(items, key=lambda item: growth(item[1]))
+
+
 @dataclasses.dataclass(frozen=True)
 class Rounding:
     """How the means of 8-bit cells are rounded back to the input's dtype."""
@@ -210,8 +229,7 @@ class Pooling:
     def windows_per_cell(self) -> float:
         """About how many windows hold each cell that is read. The fixed axes must be static."""
         axes = self.fixed_axes().values()
-        taps = math.prod(axis.window for axis in axes)
-        return taps / math.prod(min(axis.stride, axis.window) for axis in axes)
+        return joint_taps(axes) / math.prod(min(axis.stride, axis.window) for axis in axes)
 
     def least_tap(self) -> float:
         """The smallest magnitude that any tap of a whole window has, unless it is 0."""

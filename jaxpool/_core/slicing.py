@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxpool._core.geometry import Size, is_static
+from jaxpool._core.geometry import Axis, Size, is_static
 
 Indices = Any  # an integer array: NumPy's while tracing, or JAX's at run time
 
@@ -42,6 +42,12 @@ def check_indexable(size: Size) -> None:
 def indices(size: Size) -> jax.Array:
     check_indexable(size)
     return lax.iota(jnp.result_type(int), size)
+
+
+def window_indices(axis: Axis) -> Indices:
+    """The index of each window, from NumPy if tables that are made from them will be small."""
+    tabulated = axis.is_static and fits_table(axis.windows)
+    return np.arange(axis.windows) if tabulated else indices(axis.windows)
 
 
 def cut(x: jax.Array, position: int, begin: Size, length: Size) -> jax.Array:

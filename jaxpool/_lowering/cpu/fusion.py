@@ -8,7 +8,7 @@ import math
 from typing import Any
 
 from jaxpool._core.dtypes import BYTE_DTYPES
-from jaxpool._core.geometry import Implementation, Pooling, is_static
+from jaxpool._core.geometry import Implementation, Pooling, is_static, joint_taps
 from jaxpool._lowering.cpu.producers import producers_of
 from jaxpool._lowering.xla import fixed_sums
 
@@ -38,7 +38,7 @@ def fused_form(ctx: Any, x: Any, pooling: Pooling) -> Implementation:
     if pooling.is_global:
         return "xla"
 
-    taps = math.prod(axis.window for axis in axes)
+    taps = joint_taps(axes)
     channels = math.prod(operand.shape[pooling.positions[-1] + 1 :])
     channels = channels if is_static(channels) else _LEAST_HALF_CHANNELS
     is_disjoint = all(map(fixed_sums.is_disjoint, axes))

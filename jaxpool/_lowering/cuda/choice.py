@@ -1,11 +1,9 @@
 """Chooses between the CUDA kernels and XLA for implementation=None, from timings on an H100."""
 
-import math
-
 import numpy as np
 
 from jaxpool._core.dtypes import sum_dtype
-from jaxpool._core.geometry import Pooling
+from jaxpool._core.geometry import Pooling, joint_taps
 from jaxpool._lowering.cuda import moving_averages, staging
 from jaxpool._lowering.cuda.staging import Shape
 from jaxpool._lowering.request import Request
@@ -20,7 +18,7 @@ _MOST_LIGHT_OVERLAP = 4
 def _is_light(pooling: Pooling, *, backward: bool) -> bool:
     """Whether XLA does this pooling in one kernel that, in float32, is as fast as a copy."""
     axes = pooling.fixed_axes().values()
-    taps = math.prod(axis.window for axis in axes)
+    taps = joint_taps(axes)
     if len(axes) < len(pooling.axes) or taps > MOST_JOINT_TAPS:
         return False
     if backward:  # each cell visits every tap, unless disjoint windows make it a broadcast

@@ -12,7 +12,14 @@ import jax
 import numpy as np
 
 from jaxpool._core.dtypes import widen
-from jaxpool._core.geometry import AdaptiveAxis, FixedAxis, Pooling, ceil_div, is_static
+from jaxpool._core.geometry import (
+    AdaptiveAxis,
+    FixedAxis,
+    Pooling,
+    ceil_div,
+    is_static,
+    shrinking_first,
+)
 from jaxpool._lowering import custom_call
 from jaxpool._lowering.request import ArrayFunction, Pool, Request
 from jaxpool._lowering.xla import division
@@ -61,7 +68,7 @@ def _in_parts(pooling: Pooling, shape: Shape) -> list[Stage]:
 
 def _by_axis(pooling: Pooling, shape: Shape) -> list[Stage]:
     found: list[Stage] = []
-    for position, axis in sorted(pooling.items(), key=lambda item: item[1].windows / item[1].size):
+    for position, axis in shrinking_first(pooling.items()):
         found.append((shape, Pooling((position,), (axis,), pooling.count_include_pad, 1.0)))
         shape = found[-1][1].result_shape(shape, backward=False)
     return found

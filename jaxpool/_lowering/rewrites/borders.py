@@ -21,6 +21,7 @@ from jaxpool._core.geometry import (
     is_static,
     max_size,
     mirrored,
+    shrinking_first,
 )
 from jaxpool._core.slicing import along, cut, indices, join_axes, repeat, replaced
 from jaxpool._lowering.request import ArrayFunction, Pool, Request
@@ -87,7 +88,7 @@ def _period(axis: FixedAxis) -> int:
 
 def _taps_before(axis: FixedAxis, position: int) -> np.ndarray:
     """For each window, how many of its taps lie before index `position` of the unpadded axis."""
-    starts = np.arange(axis.windows) * axis.stride - axis.pad_low
+    starts = axis.start_of(np.arange(axis.windows))
     position = min(position, axis.size + axis.pad_high)
     return ceil_div(position - starts, axis.dilation).clip(0, axis.window)
 
@@ -98,7 +99,7 @@ def _times(x: jax.Array, weights: np.ndarray) -> jax.Array:
 
 def _listed_sums(x: jax.Array, position: int, axis: FixedAxis, weights: np.ndarray) -> jax.Array:
     """Picks the cell of each tap by its index. `weights` has a row of taps for each window."""
-    starts = np.arange(axis.windows)[:, None] * axis.stride - axis.pad_low
+    starts = axis.start_of(np.arange(axis.windows))[:, None]
     cells = starts + np.arange(weights.shape[1]) * axis.dilation
     if axis.pad_mode != "edge":
         cells %= _period(axis)
@@ -172,7 +173,7 @@ def _pool_padded(pool: Pool, x: jax.Array, pooling: Pooling, *, exact: bool) -> 
         if axis.is_static and max(axis.pad_low, axis.pad_high) >= axis.size
     }
     y, rest = widen(x) if wide else x, pooling
-    for position, axis in sorted(wide.items(), key=lambda item: item[1].windows / item[1].size):
+    for position, axis in shrinking_first(wide.items()):
         of_boxes = _edge_sums if axis.pad_mode == "edge" else _periodic_sums
         y = (_tapered_sums if axis.taps else of_boxes)(pool, y, position, axis)
         rest = rest.with_axis(position, FixedAxis.tiled(axis.windows, 1)).undivided()

@@ -1,29 +1,24 @@
 """Pools 8-bit numbers where the kernels cannot. Rounding is exact at any window size."""
 
 import functools
-import math
 from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 
-from jaxpool._core.dtypes import BYTE_DTYPES, widen
-from jaxpool._core.geometry import Pooling, Rounding, Size, is_static
+from jaxpool._core.dtypes import BYTE_DTYPES, MOST_EXACT_BYTES, widen
+from jaxpool._core.geometry import Pooling, Rounding, is_static, joint_taps
 from jaxpool._lowering.request import ArrayFunction, Request
 from jaxpool._lowering.rewrites.symbolic import symbolic_axes
 from jaxpool._lowering.xla import division, passes
 
 _MOST_NATIVE_TAPS = 8192  # the most taps that the kernels round, as in ffi/problem.cc
-_MOST_EXACT_TAPS = 2**24 // 255  # float32 holds the sum of this many 8-bit numbers exactly
 _TIE_MARGIN = 0.01  # exceeds the error of a float32 mean of 8-bit numbers
 
 
-def _taps(pooling: Pooling) -> Size:
-    return math.prod(axis.window for axis in pooling.fixed_axes().values())
-
-
-def _kernels_round(pooling: Pooling) -> bool:
-    return is_static(_taps(pooling)) and _taps(pooling) <= _MOST_NATIVE_TAPS
+def _has_at_most(taps: int, pooling: Pooling) -> bool:
+    own = joint_taps(pooling.fixed_axes().values())
+    return is_static(own) and own <= taps
 
 
 def rounded_means(
@@ -49,7 +44,7 @@ def rounded_means(
     after = rounding.zero_point - before
 
     floats = summed(q.astype("float32") - before if before else q)
-    if is_static(_taps(pooling)) and _taps(pooling) <= _MOST_EXACT_TAPS:
+    if _has_at_most(MOST_EXACT_BYTES, pooling):
         sums = floats.astype("int32")
     else:
         sums = summed(q.astype("int32") - before)
@@ -74,7 +69,7 @@ def pool_any_integers(request: Request, x: jax.Array, simpler: Pooling) -> jax.A
 def rounded_from_sums(request: Request) -> ArrayFunction | None:
     pooling, in_kernels = request.pooling, request.uses_kernels and request.platform.takes_bytes
     if not pooling.rounding or (
-        in_kernels and _kernels_round(pooling) and not symbolic_axes(pooling)
+        in_kernels and _has_at_most(_MOST_NATIVE_TAPS, pooling) and not symbolic_axes(pooling)
     ):
         return None
     summed = functools.partial(pool_any_integers, request, simpler=pooling.undivided())

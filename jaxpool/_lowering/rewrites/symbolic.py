@@ -22,14 +22,14 @@ def symbolic_axes(pooling: Pooling) -> dict[int, FixedAxis]:
     }
 
 
-def _is_tiled(axis: FixedAxis) -> bool:
+def _is_adaptive_once_padded(axis: FixedAxis) -> bool:
     is_solid = axis.dilation == 1 and not axis.taps
     return is_solid and (axis.window == axis.stride or axis.windows == 1)
 
 
 def fits_custom_call(pooling: Pooling) -> bool:
     return all(
-        is_static(axis.window, axis.stride) or _is_tiled(axis)
+        is_static(axis.window, axis.stride) or _is_adaptive_once_padded(axis)
         for axis in symbolic_axes(pooling).values()
     )
 

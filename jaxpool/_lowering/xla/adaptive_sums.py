@@ -14,10 +14,10 @@ from jaxpool._core.slicing import (
     Indices,
     along,
     check_indexable,
-    fits_table,
     indices,
     join_axes,
     split_axis,
+    window_indices,
 )
 
 # Windows of up to this many taps use a gather for each tap, which XLA fuses with neighbouring
@@ -80,11 +80,6 @@ def counts(i: Indices, axis: AdaptiveAxis) -> Indices:
     return end - first
 
 
-def _window_indices(axis: AdaptiveAxis) -> Indices:
-    tabulated = axis.is_static and fits_table(axis.windows)
-    return np.arange(axis.windows) if tabulated else indices(axis.windows)
-
-
 def _reduced(
     x: jax.Array,
     position: int,
@@ -98,7 +93,7 @@ def _reduced(
         terms = term(grouped, lax.slice_in_dim(grouped, 0, 1, axis=position + 1), 1)
         return terms.sum(position + 1)
     check_indexable(group.size)
-    windows = _window_indices(group)
+    windows = window_indices(group)
 
     def take(i: Indices, tap: Indices) -> jax.Array:
         first, end = _bounds(i, group)
@@ -153,7 +148,7 @@ def area_means(x: jax.Array, position: int, axis: AdaptiveAxis) -> jax.Array:
     """
     unlike = _reduced(x, position, axis, lambda cells, first, _: (cells != first).astype(x.dtype))
     groups, group = _split(axis)
-    starts = _bounds(_window_indices(group), group)[0]
+    starts = _bounds(window_indices(group), group)[0]
     firsts = jnp.take(
         split_axis(x, position, 0, groups, group.size), starts, position + 1, mode="clip"
     )

@@ -17,7 +17,7 @@ from jaxpool._core import tap_sums
 from jaxpool._core.dtypes import BYTE_DTYPES, result_dtype, widen
 from jaxpool._core.floats import exact_quotient
 from jaxpool._core.geometry import AdaptiveAxis, Axis, Pooling, Size
-from jaxpool._core.slicing import Indices, along, fits_table, indices
+from jaxpool._core.slicing import Indices, along, fits_table, indices, window_indices
 from jaxpool._lowering.xla import adaptive_sums
 
 # Inside a shard_map, the index of this device's shard along each sharded pooled axis, by position.
@@ -52,10 +52,10 @@ def _counts_by_axis(sums: jax.Array, pooling: Pooling, shards: Shards) -> Iterat
         counts = shared_count(axis, pooling.count_include_pad)
         if counts is None:
             shard = (shards or {}).get(position)
-            tabulated = axis.is_static and fits_table(axis.windows) and shard is None
-            i = np.arange(axis.windows) if tabulated else indices(axis.windows)
-            if shard is not None:
-                i = i.reshape(-1, sums.shape[position])[shard]
+            if shard is None:
+                i = window_indices(axis)
+            else:
+                i = indices(axis.windows).reshape(-1, sums.shape[position])[shard]
             counts = _counts(i, axis, pooling.count_include_pad, sums.dtype)
             counts = along(counts, position, sums.ndim)
         yield counts

@@ -35,7 +35,7 @@ def trimmed(axis: FixedAxis) -> FixedAxis:
     """`axis` without the taps that lie in the padding for every window."""
     if not axis.is_static:
         return axis
-    last_start = (axis.windows - 1) * axis.stride - axis.pad_low
+    last_start = axis.start_of(axis.windows - 1)
     first = min(max(ceil_div(-last_start, axis.dilation), 0), axis.window - 1)
     end = min(ceil_div(axis.data_end + axis.pad_low, axis.dilation), axis.window)
     taps = max(end - first, 1)
@@ -153,7 +153,7 @@ def disjoint_spread(g: jax.Array, axes: Axes) -> jax.Array:
 
 
 def _sparse_sums(x: jax.Array, position: int, axis: FixedAxis, *, backward: bool) -> jax.Array:
-    starts = np.arange(axis.windows) * axis.stride - axis.pad_low
+    starts = axis.start_of(np.arange(axis.windows))
     first = np.maximum(starts, starts % axis.dilation).clip(max=axis.size)
     end = (starts + axis.extent).clip(0, max(axis.data_end, 0))
     cells = indices(axis.size)[None, :]

@@ -1,7 +1,6 @@
 """Pooling in plain XLA operations: which axes are summed together, and in what order."""
 
 import functools
-import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -9,7 +8,15 @@ import jax
 import jax.numpy as jnp
 
 from jaxpool._core.dtypes import widen
-from jaxpool._core.geometry import Axis, FixedAxis, Implementation, Pooling, is_static
+from jaxpool._core.geometry import (
+    FixedAxis,
+    Implementation,
+    Pooling,
+    growth,
+    is_static,
+    joint_taps,
+    shrinking_first,
+)
 from jaxpool._lowering.request import ArrayFunction, Request
 from jaxpool._lowering.xla import adaptive_sums, division, fixed_sums, tapered_sums
 
@@ -30,11 +37,6 @@ class _Step(NamedTuple):
 
 def _step(sums: Callable[..., jax.Array], spread: Callable[..., jax.Array], **where: Any) -> _Step:
     return _Step(functools.partial(sums, **where), functools.partial(spread, **where))
-
-
-def _growth(item: tuple[int, Axis]) -> float:
-    _, axis = item
-    return axis.windows / axis.size if axis.is_static else 1
 
 
 def _stored_spread(g: jax.Array, axes: fixed_sums.Axes) -> jax.Array:
@@ -67,15 +69,11 @@ def _short_steps(axes: fixed_sums.Axes, *, backward: bool, is_half: bool) -> lis
 
 
 def _steps(pooling: Pooling, *, backward: bool, is_half: bool) -> list[_Step]:
-    """The steps of `pooling`, in forward order.
-
-    Axes that shrink come first, so that no intermediate array is larger than both operand and
-    result.
-    """
+    """The steps of `pooling`, in forward order."""
     boxes = pooling.fixed_axes().keys() - pooling.tapered_axes()
     axes = {
         p: fixed_sums.trimmed(axis) if isinstance(axis, FixedAxis) and p in boxes else axis
-        for p, axis in sorted(pooling.items(), key=_growth)
+        for p, axis in shrinking_first(pooling.items())
     }
     regular = {
         p: axis
@@ -83,9 +81,9 @@ def _steps(pooling: Pooling, *, backward: bool, is_half: bool) -> list[_Step]:
         if isinstance(axis, FixedAxis) and p in boxes and not fixed_sums.is_sparse(axis)
     }
     # Windows in the padding can make an axis grow. One that more than doubles gets its own step.
-    regular = {p: axis for p, axis in regular.items() if _growth((p, axis)) <= 2}
+    regular = {p: axis for p, axis in regular.items() if growth(axis) <= 2}
     disjoint = {p: axis for p, axis in regular.items() if fixed_sums.is_disjoint(axis)}
-    taps = math.prod(axis.window for axis in regular.values())
+    taps = joint_taps(regular.values())
     is_global = all(axis.windows == 1 for axis in regular.values())
 
     if is_static(taps) and taps <= MOST_JOINT_TAPS and not is_global:

@@ -68,7 +68,7 @@ def _is_mostly_padding(axis: FixedAxis) -> bool:
 
 def sums(x: jax.Array, position: int, axis: FixedAxis) -> jax.Array:
     def pick(offset: int | jax.Array) -> jax.Array:
-        cells = indices(axis.windows) * axis.stride - axis.pad_low + offset
+        cells = axis.start_of(indices(axis.windows)) + offset
         return _picked(x, position, cells, (cells >= 0) & (cells < axis.data_end))
 
     if _is_mostly_padding(axis):
