@@ -1,7 +1,6 @@
 """Brings a `Window`'s taps into the form that the primitives take, and checks their divisors."""
 
 import dataclasses
-import functools
 import math
 from typing import NamedTuple
 
@@ -17,7 +16,6 @@ class Scaled(NamedTuple):
     scale: float  # the window's own taps are these, times this
 
 
-@functools.lru_cache(256)
 def scaled(window: Window, least: float) -> Scaled:
     """The largest tap becomes about 1, so that sums stay in range whatever scale the taps had.
 
@@ -33,7 +31,6 @@ def scaled(window: Window, least: float) -> Scaled:
     return Scaled(tuple(np.where(abs(taps) < least, 0, taps).tolist()), 2.0**exponent)
 
 
-@functools.lru_cache(1024)  # every eager call repeats this check
 def least_divisor(axis: FixedAxis, count_include_pad: bool) -> float:
     """The smallest magnitude among the axis's factors of the divisor.
 

@@ -1,7 +1,6 @@
 """Turns the arguments that place the windows into a `Pooling`, or refuses them."""
 
 import dataclasses
-import functools
 from collections.abc import Sequence
 from typing import Any, get_args
 
@@ -19,6 +18,7 @@ from jaxpool._api.arguments import (
     entries_of,
     is_sequence,
 )
+from jaxpool._api.memo import memoized
 from jaxpool._api.window import Window
 from jaxpool._core.dtypes import MOST_EXACT_BYTES, sum_dtype
 from jaxpool._core.geometry import (
@@ -128,7 +128,6 @@ def _count_windows(axis: FixedAxis, ceil_mode: bool) -> Size:
     return max_size(windows, 0)
 
 
-@functools.lru_cache(1024)  # every eager call repeats this check
 def _has_empty_window(axis: FixedAxis, count_include_pad: bool) -> bool:
     # The first and the last window are always checked. If both count a tap, a window between them
     # can be empty only if its dilation steps over the whole counted range. That depends on its
@@ -200,6 +199,7 @@ def _check_tap_sums(call: Call, window_shape: WindowShape, pooling: Pooling) -> 
         room /= min(least, 1)
 
 
+@memoized
 def fixed_pooling(
     call: Call,
     window_shape: WindowShape,
@@ -287,6 +287,7 @@ def _keeping_constants(axes: list[Axis]) -> list[Axis]:
     return [AdaptiveAxis(a.size, a.windows, by_area=True) if a in whole else a for a in axes]
 
 
+@memoized
 def adaptive_pooling(
     call: Call, output_shape: OptionalInts, axes: Ints | None, *, by_area: bool = False
 ) -> Pooling:

@@ -127,6 +127,28 @@ def test_adaptive_refusal(output_shape, error):
         jaxpool.adaptive_avg_pool(X, output_shape)
 
 
+@pytest.mark.parametrize(
+    "good, bad",
+    [
+        ({"strides": (2, 2)}, {"strides": (2.0, 2)}),
+        ({"strides": 1}, {"strides": True}),
+        ({"padding": [(1, 1), (0, 0)]}, {"padding": [(1, 1), (False, 0)]}),
+        ({"ceil_mode": 1}, {"ceil_mode": 1.0}),
+    ],
+)
+def test_a_remembered_call_does_not_excuse_an_equal_value_of_another_type(good, bad):
+    jaxpool.avg_pool(X, (2, 2), **good)
+    with pytest.raises(TypeError):
+        jaxpool.avg_pool(X, (2, 2), **bad)
+
+
+def test_a_list_that_changes_between_calls_is_read_again():
+    window = [2, 2]
+    jaxpool.avg_pool(X, window)
+    window[1] = 5
+    assert jaxpool.avg_pool(X, window).shape == (2, 6, 4, 3)
+
+
 def test_empty_pooled_axis():
     with pytest.raises(ValueError, match="axis 1, which has size 0"):
         jaxpool.avg_pool(jnp.ones((2, 0, 3)), (1,), padding=1)
