@@ -23,9 +23,10 @@ from jaxpool._core.dtypes import result_dtype
 Size = Any  # an int, or one of jax.export's symbolic sizes, which cannot always be compared
 Taps = tuple[float, ...]
 PadMode = Literal["constant", "edge", "reflect", "symmetric", "wrap"]
-# Users pass "ffi", "xla" or None, which lets the lowering choose. The last two strings are internal
-# forms of "xla": a single reduce_window, or a sum with one slice for each tap.
-Implementation = Literal["ffi", "xla", "reduce_window", "slices"] | None
+# Users pass "ffi", "xla" or None, which lets the lowering choose. The other strings are internal
+# forms of "xla": a single reduce_window, a sum with one slice for each tap, or going backward a
+# broadcast of a stored cotangent.
+Implementation = Literal["ffi", "xla", "reduce_window", "slices", "broadcast"] | None
 
 
 def is_static(*sizes: Size) -> bool:

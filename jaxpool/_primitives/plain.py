@@ -23,8 +23,6 @@ from jaxpool._lowering.cpu import fusion
 
 forward_p = Primitive("avg_pool")
 backward_p = Primitive("avg_pool_transpose")
-# Lowering replaces `forward_p` with this primitive, after inspecting what produces its operand.
-_placed_forward_p = Primitive("placed_avg_pool")
 
 
 def forward_params(
@@ -89,21 +87,28 @@ def _register(primitive: Primitive) -> None:
     primitive.to_lojax = functools.partial(_on_partial_sums, primitive)  # type: ignore[method-assign]
 
 
-def _lower_after_producers(ctx: Any, x: Any, **params: Any) -> Any:
-    if params["implementation"] is None and "cpu" in ctx.module_context.platforms:
-        params["fused_on_cpu"] = fusion.fused_form(ctx, x, params["pooling"])
-    return lower_function(ctx, functools.partial(_placed_forward_p.bind, **params), x)
+def _register_lowering(primitive: Primitive) -> None:
+    """Lowers `primitive` in two steps.
+
+    JAX lowers a cacheable rule apart from the program, where it cannot see what surrounds the
+    pooling, but an uncacheable rule cannot differ by platform in an export. So an uncacheable rule
+    inspects the program, and binds a second primitive that has a cacheable rule for each platform.
+    """
+    backward, placed = primitive is backward_p, Primitive(f"placed_{primitive.name}")
+
+    def place(ctx: Any, x: Any, **params: Any) -> Any:
+        if params["implementation"] is None and "cpu" in ctx.module_context.platforms:
+            choose = fusion.fused_gradient if backward else fusion.fused_form
+            params["fused_on_cpu"] = choose(ctx, x, params["pooling"])
+        return lower_function(ctx, functools.partial(placed.bind, **params), x)
+
+    mlir.register_lowering(primitive, place, cacheable=False)
+    placed.def_abstract_eval(functools.partial(abstract_eval, backward))
+    for platform in platforms.PLATFORMS:
+        lower = functools.partial(rule.lower, pool, backward, platform)
+        mlir.register_lowering(placed, lower, platform=platform.name)
 
 
-_register(forward_p)
-_register(backward_p)
-# `forward_p` is lowered in two steps. JAX lowers a cacheable rule apart from the program, where it
-# cannot see the operand's producers, but an uncacheable rule cannot differ by platform in an
-# export. So an uncacheable rule inspects the producers and binds `_placed_forward_p`, which has a
-# cacheable rule for each platform.
-mlir.register_lowering(forward_p, _lower_after_producers, cacheable=False)
-_placed_forward_p.def_abstract_eval(functools.partial(abstract_eval, False))
-for _primitive in _placed_forward_p, backward_p:
-    for _platform in platforms.PLATFORMS:
-        _rule = functools.partial(rule.lower, pool, _primitive is backward_p, _platform)
-        mlir.register_lowering(_primitive, _rule, platform=_platform.name)
+for _primitive in forward_p, backward_p:
+    _register(_primitive)
+    _register_lowering(_primitive)

@@ -95,6 +95,23 @@ def test_forms_under_transforms_and_in_half_precision():
     assert form(lambda x: HALVED.function()(abs(x)), (2, 13, 12, 3), "bfloat16") == "ffi"
 
 
+@pytest.mark.parametrize(
+    "producer, case, dtype, has_custom_call",
+    [
+        (jax.nn.relu, HALVED, "float32", False),
+        (block, HALVED, "float32", False),
+        (lambda x: x, HALVED, "float32", True),
+        (convolved, HALVED, "float32", True),
+        (jax.nn.relu, HALVED, "bfloat16", True),
+        (jax.nn.relu, fixed(SHAPE, LAST, 3, 2), "float32", True),
+    ],
+)
+def test_gradient_fuses_with_the_producers_transpose(producer, case, dtype, has_custom_call):
+    step = jax.grad(lambda x: jnp.square(case.function(None)(producer(x))).sum())
+    text = jax.jit(step).lower(jax.ShapeDtypeStruct(SHAPE, dtype)).as_text()
+    assert ("avg_pool_backward" in text) == has_custom_call
+
+
 def test_each_of_two_equal_poolings_gets_its_own_form():
     pool = HALVED.function()
     text = jax.jit(lambda x: (pool(x), pool(block(x)))).lower(random_array(SHAPE)).as_text()

@@ -5,6 +5,7 @@ the pooling's arithmetic.
 """
 
 import math
+import weakref
 from typing import Any
 
 from jaxpool._core.dtypes import BYTE_DTYPES
@@ -18,6 +19,19 @@ _MOST_SLICES = 16
 # computed up to this many times.
 _MOST_REPEATS = 3
 _LEAST_HALF_CHANNELS = 32  # with fewer, XLA's reduce_window is far slower than the kernels
+
+# For each program that is being lowered, the poolings whose gradients are best left to XLA.
+_FUSING_GRADIENTS: weakref.WeakKeyDictionary[Any, set[Pooling]] = weakref.WeakKeyDictionary()
+
+
+def fused_gradient(ctx: Any, _cotangent: Any, pooling: Pooling) -> Implementation:
+    """The XLA form that beats the backward custom call by fusing with its consumer, if any.
+
+    The consumer is not lowered yet. But it is the transpose of the forward pooling's producer,
+    which `fused_form` has already seen if both are in one program.
+    """
+    fuses = pooling in _FUSING_GRADIENTS.get(ctx.module_context.module, ())
+    return "broadcast" if fuses and ctx.avals_in[0].dtype.itemsize >= 4 else None
 
 
 def fused_form(ctx: Any, x: Any, pooling: Pooling) -> Implementation:
@@ -42,6 +56,8 @@ def fused_form(ctx: Any, x: Any, pooling: Pooling) -> Implementation:
     channels = math.prod(operand.shape[pooling.positions[-1] + 1 :])
     channels = channels if is_static(channels) else _LEAST_HALF_CHANNELS
     is_disjoint = all(map(fixed_sums.is_disjoint, axes))
+    if producers.has_elementwise and is_disjoint and taps <= _MOST_SLICES:
+        _FUSING_GRADIENTS.setdefault(ctx.module_context.module, set()).add(pooling)
     if producers.has_contraction:
         # Fusion gains nothing if the contraction's result has another reader, as in a training
         # step, because the result is then stored anyway.

@@ -135,7 +135,9 @@ def forward(x: jax.Array, pooling: Pooling, *, exact: bool, form: Implementation
     return division.means_from_sums(summed, x, _left_to_divide(pooling), exact=exact)
 
 
-def backward(g: jax.Array, pooling: Pooling) -> jax.Array:
+def backward(g: jax.Array, pooling: Pooling, form: Implementation) -> jax.Array:
+    if form == "broadcast":  # or else XLA would compute the cotangent again for each of its cells
+        g = jax.lax.optimization_barrier(g)
     if pooling.is_global:  # cast before broadcasting, so that each value is rounded only once
         y = division.divide(widen(g), pooling, exact=False)
         return jnp.broadcast_to(y.astype(g.dtype), pooling.result_shape(g.shape, backward=True))
@@ -149,6 +151,6 @@ def in_plain_xla(request: Request) -> ArrayFunction | None:
     if request.uses_kernels:
         return None
     if request.backward:
-        return functools.partial(backward, pooling=request.pooling)
+        return functools.partial(backward, pooling=request.pooling, form=request.implementation)
     options: dict[str, Any] = {"exact": request.xla_divides, "form": request.implementation}
     return functools.partial(forward, pooling=request.pooling, **options)
