@@ -308,12 +308,12 @@ def test_operands_that_are_sharded_differently(seed):
     shapes = (8, 16), rng.choice([(8, 16), (8, 1), (1, 16)]), rng.choice([(), full, (full[0], 1)])
     operands = [random_array(shape, seed=i) for i, shape in enumerate(shapes)]
     operands[1] = np.where(operands[1] > 0, operands[1] + 1, 0)
-    f = jax.jit(
-        with_gradients(
-            lambda x, w, fill: jaxpool.weighted_avg_pool(x, w, *windows, fill_value=fill, **options)
-        )
-    )
-    expected = f(*operands)
+
+    def step(**own):
+        pool = functools.partial(jaxpool.weighted_avg_pool, **(options | own))
+        return jax.jit(with_gradients(lambda x, w, fill: pool(x, w, *windows, fill_value=fill)))
+
+    f, expected = step(), step(implementation="ffi")(*operands)
     with jax.set_mesh(jax.make_mesh((2, 2), ("a", "b"))):
         for i, shape in enumerate(shapes):
             spec = jax.P(

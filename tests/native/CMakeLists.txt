@@ -15,7 +15,8 @@ include(../../ffi/kernels.cmake)
 
 add_library(harness STATIC harness.cc)
 target_link_libraries(harness PUBLIC jaxpool_problem)
-target_compile_options(harness PRIVATE -O2 -finline)  # or the oracle takes most of a sanitized run
+# The oracle is not under test, and would otherwise take much of a sanitized run.
+target_compile_options(harness PRIVATE -O2 -finline -finline-functions -fno-sanitize=all)
 
 find_package(Threads REQUIRED)
 target_link_libraries(jaxpool_cpu PUBLIC Threads::Threads)

@@ -80,7 +80,7 @@ JAXPOOL_INLINE Picks lanes_from(int64_t first) {
 // The cache lines of `kBytes`, some way ahead of `at`. That may lie in another buffer or in none.
 template <int kBytes = 1>
 JAXPOOL_INLINE void prefetch(const void* at, int64_t ahead) {
-  unroll<(kBytes + 63) / 64>([&](auto i) JAXPOOL_LAMBDA {
+  each<(kBytes + 63) / 64>([&](auto i) JAXPOOL_LAMBDA {
     __builtin_prefetch(reinterpret_cast<char*>(reinterpret_cast<uintptr_t>(at) + ahead + 64 * i));
   });
 }

@@ -71,6 +71,16 @@ JAXPOOL_INLINE void unroll(F f) {
   unroll(f, std::make_integer_sequence<int, N>{});
 }
 
+// The same, for an `f` that also takes a plain int. Sanitizer builds then compile `f` only once.
+template <int N, class F>
+JAXPOOL_INLINE void each(F f) {
+#ifdef __NO_INLINE__
+  for (int i = 0; i < N; ++i) f(i);
+#else
+  unroll<N>(f);
+#endif
+}
+
 template <class Pick, class V, int... I>
 JAXPOOL_INLINE V shuffle(V a, V b, std::integer_sequence<int, I...>) {
 #ifdef __clang__

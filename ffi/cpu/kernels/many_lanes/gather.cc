@@ -72,7 +72,7 @@ void gather(const void* arguments, Buffers buffers) {
       const int64_t plane = min(next, g.planes.count - R);
       for (const Inner& inner : g.inners) {
         S factors[R];
-        unroll<R>([&](auto r) JAXPOOL_LAMBDA {
+        each<R>([&](auto r) JAXPOOL_LAMBDA {
           factors[r] = g.of_plane<S>(plane + r) * S(outer.factor * inner.factor);
         });
         const int64_t count = inner.count, copies = inner.copies;
@@ -83,26 +83,25 @@ void gather(const void* arguments, Buffers buffers) {
           St::cover(R > 1 ? 0 : g.lanes, [&](int64_t lane) JAXPOOL_LAMBDA {
             St sums[R] = {};
             if constexpr (sizeof(Src) == 1)
-              unroll<R>([&](auto r)
-                            JAXPOOL_LAMBDA { sums[r].fill(-g.centre * row_count * count); });
+              each<R>([&](auto r) JAXPOOL_LAMBDA { sums[r].fill(-g.centre * row_count * count); });
             for (int64_t t = 0; t < row_count; ++t) {
               const int64_t stale = outer.taps.data[t].is_fresh ? count - g.fresh : count;
               for (int64_t j = 0, tap = src + lane; j < count; ++j, tap += g.tap_pitch) {
                 const S weight = kIrregular ? outer.taps.data[t].weight * inner.taps[j].weight : 1;
                 const Src* from = rows[t] + (kIrregular ? src + lane + inner.taps[j].offset : tap);
-                unroll<R>([&](auto r) JAXPOOL_LAMBDA {
+                each<R>([&](auto r) JAXPOOL_LAMBDA {
                   sums[r].add(St::from(from + r * src_pitch, last), weight);
                 });
                 if (j < stale) continue;
-                unroll<R>([&](auto r) JAXPOOL_LAMBDA {
+                each<R>([&](auto r) JAXPOOL_LAMBDA {
                   prefetch<St::n * sizeof(Src)>(from + r * src_pitch, g.src_ahead);
                 });
               }
             }
-            unroll<R>([&](auto r) JAXPOOL_LAMBDA { sums[r].scale(factors[r], g, lane, last); });
+            each<R>([&](auto r) JAXPOOL_LAMBDA { sums[r].scale(factors[r], g, lane, last); });
             const auto put = [&](Dst* to) JAXPOOL_LAMBDA {
-              unroll<R>([&](auto r)
-                            JAXPOOL_LAMBDA { sums[r].to(to + r * dst_pitch, last, g.dst_ahead); });
+              each<R>([&](auto r)
+                          JAXPOOL_LAMBDA { sums[r].to(to + r * dst_pitch, last, g.dst_ahead); });
             };
             if (copies * outer.places.size == 1) return put(dst + lane);
             for (const int64_t place : outer.places) {
@@ -206,12 +205,15 @@ void add_call(const Block& block, const List<Outer>& outers, const List<Inner>& 
   if (!run)
     run = with_strip(block, kMostVectors, [&](auto strip) -> Run {
       using St = decltype(strip);
+      // Rounded means have neither weights nor borders, so their taps are always regular.
+      constexpr bool kAny = sizeof(typename St::Dst) > 1;
+      assert(kAny || !irregular);
       if constexpr (St::U <= kMostNarrowVectors && St::n >= kWidth<typename St::S> &&
                     !kIsFallback) {
         if (block.lanes <= St::n && block.planes.count >= kNarrowPlanes)
-          return irregular ? gather<St, true, kNarrowPlanes> : gather<St, false, kNarrowPlanes>;
+          return irregular ? gather<St, kAny, kNarrowPlanes> : gather<St, false, kNarrowPlanes>;
       }
-      return irregular ? gather<St, true, 1> : gather<St, kIsFallback, 1>;
+      return irregular ? gather<St, kAny, 1> : gather < St, kAny && kIsFallback, 1 > ;
     });
   program.add(run, &arguments, sizeof arguments);
 }

@@ -42,7 +42,7 @@ void pool_3x3(const void* arguments, Buffers buffers) {
           if (const int64_t j = i + r.origin + kTaps - 1; j >= 0 && j < r.sources) {
             const Src* from = src + j * r.src_pitch + lane;
             prefetch<St::n * sizeof(Src)>(from, r.src_ahead);
-            unroll<kTaps>([&](auto t) JAXPOOL_LAMBDA {
+            each<kTaps>([&](auto t) JAXPOOL_LAMBDA {
               if (t < row.count)
                 column.add(St::from(from + t * r.tap_pitch, last), S(row.weights[t]));
             });

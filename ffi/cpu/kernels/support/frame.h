@@ -75,11 +75,11 @@ struct Frame {
   template <class Src, class Dst, int N, class V, class Factor>
   JAXPOOL_INLINE void finish(V* v, Factor factor) const {
     if (sizeof(Src) != 2 && sizeof(Dst) != 2 && divides) {
-      unroll<N>([&](auto i) JAXPOOL_LAMBDA { v[i] /= factor(i); });
+      each<N>([&](auto i) JAXPOOL_LAMBDA { v[i] /= factor(i); });
     } else {
-      unroll<N>([&](auto i) JAXPOOL_LAMBDA { v[i] *= factor(i); });
+      each<N>([&](auto i) JAXPOOL_LAMBDA { v[i] *= factor(i); });
     }
-    unroll<N>([&]([[maybe_unused]] auto i) JAXPOOL_LAMBDA {
+    each<N>([&]([[maybe_unused]] auto i) JAXPOOL_LAMBDA {
       if constexpr (sizeof(Src) == 1 || sizeof(Dst) == 1) v[i] -= offset;
       // Floats from 2^23 on are whole numbers, so this sum rounds, and its low bits are the result.
       if constexpr (sizeof(Dst) == 1)

@@ -37,8 +37,8 @@ struct Strip {
 
   template <class F>
   JAXPOOL_INLINE static void units(int64_t last, F f) {
-    unroll<U / kUnit>([&](auto i) JAXPOOL_LAMBDA {
-      f(Constant<i * kUnit>{}, (i + 1) * kUnit == U && U > kUnit ? last : i * kUnit * N);
+    each<U / kUnit>([&](auto i) JAXPOOL_LAMBDA {
+      f(i * kUnit, (i + 1) * kUnit == U && U > kUnit ? last : i * kUnit * N);
     });
   }
 
@@ -49,7 +49,7 @@ struct Strip {
       if constexpr (kSplit) {
         load_split(src + lane, strip.v[u], strip.v[u + 1]);
       } else {
-        unroll<kUnit>([&](auto i) JAXPOOL_LAMBDA { strip.v[u + i] = load<N>(src + lane + i * N); });
+        each<kUnit>([&](auto i) JAXPOOL_LAMBDA { strip.v[u + i] = load<N>(src + lane + i * N); });
       }
     });
     return strip;
@@ -66,17 +66,17 @@ struct Strip {
 
   // Unlike the compiler's own copy, this one keeps `other` in registers.
   JAXPOOL_INLINE void assign(const Strip& other) {
-    unroll<U>([&](auto u) JAXPOOL_LAMBDA { v[u] = other.v[u]; });
+    each<U>([&](auto u) JAXPOOL_LAMBDA { v[u] = other.v[u]; });
   }
   JAXPOOL_INLINE void add(const Strip& other, S weight = 1) {
-    unroll<U>([&](auto u) JAXPOOL_LAMBDA { v[u] += other.v[u] * weight; });
+    each<U>([&](auto u) JAXPOOL_LAMBDA { v[u] += other.v[u] * weight; });
   }
 
   JAXPOOL_INLINE void fill(S value) {
-    unroll<U>([&](auto u) JAXPOOL_LAMBDA { v[u] = value - V{}; });
+    each<U>([&](auto u) JAXPOOL_LAMBDA { v[u] = value - V{}; });
   }
   JAXPOOL_INLINE void multiply(S weight) {
-    unroll<U>([&](auto u) JAXPOOL_LAMBDA { v[u] *= weight; });
+    each<U>([&](auto u) JAXPOOL_LAMBDA { v[u] *= weight; });
   }
 
   // Scales by `factor`, and by the frame's factors for the lanes from `lane` on.
@@ -133,7 +133,7 @@ Run with_strip(const Block& block, int64_t most, Choose choose) {
                   std::is_same_v<Dst, F16>) {
       return best_strip<Src, Dst, 1, 1, 4>(vectors, most, choose);
     } else if constexpr (sizeof(Src) == 1 || sizeof(Dst) == 1) {
-      return best_strip<Src, Dst, 1, 1, 2, 4, 8>(vectors, most, choose);
+      return best_strip<Src, Dst, 1, 1, 2, 4>(vectors, most, choose);
     } else if constexpr (sizeof(Src) == 2 || sizeof(Dst) == 2) {
       if (block.lanes < 2 * W) return best_strip<Src, Dst, 1, 1, 2>(vectors, most, choose);
       return best_strip<Src, Dst, 2, 2, 4, 6, 8>(vectors, most, choose);
