@@ -28,7 +28,8 @@ function(jaxpool_add_instruction_set isa vector_bytes)
       many_lanes/rolling_3x3 many_lanes/overlap
       few_lanes/horizontal_sum few_lanes/halve few_lanes/halve_bytes few_lanes/pack
       few_lanes/permute few_lanes/slide
-      rewrites/cascade rewrites/split_rows rewrites/tapered_rows elementwise/weigh elementwise/elements table)
+      rewrites/cascade rewrites/listed_taps rewrites/split_rows rewrites/tapered_rows
+      elementwise/weigh elementwise/elements table)
   list(TRANSFORM sources REPLACE ".+" "${ffi}/cpu/kernels/\\0.cc")
   add_library(jaxpool_${isa} OBJECT ${sources})
   target_link_libraries(jaxpool_${isa} PRIVATE jaxpool_problem)

@@ -59,7 +59,9 @@ PATHS = [
 ]
 TAPERED_PATHS = [
     (tapered((2, 30, 41, 3), LAST, Window.gaussian(1), 1, 4), 1, "tapered rows", "tapered rows"),
-    (tapered((2, 3, 40, 90), FIRST, Window([1, 2, 1]), 2, 1), 1, "tapered rows", "tapered rows"),
+    (tapered((2, 3, 9, 290), FIRST, Window([1, 2, 1]), 2, 1), 1, "tapered rows", "tapered rows"),
+    (tapered((1, 9, 330, 3), LAST, Window([1, 4, 2]), 1, 1), 1, "uncopied rows", "uncopied rows"),
+    (tapered((2, 9, 14, 14), FIRST, Window([1, 2, 1]), 2, 1), 1, "listed taps", "listed taps"),
     (tapered((2, 30, 70), [1], Window([1, 0, 3, 2]), 1, 2), 1, SHORT, SHORT),
     (tapered((2, 30, 70), [1], Window.gaussian(2), 1, 8), 1, "tapered", "tapered"),
     (tapered((2, 300, 70), [1], Window.gaussian(20), 1, 80), 1, "long tapered", "long tapered"),

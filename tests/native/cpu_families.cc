@@ -141,6 +141,11 @@ Call long_windows_on_few_channels(Random& random) {
   return at_stride_1(random, size, more_cells, random.among({1, 1, 3}));
 }
 
+Call long_rows(Random& random) {
+  const int64_t size = random.between(2, 14), channels = random.between(1, 3);
+  return at_stride_1(random, size, random.between(900, 1100) / channels, channels);
+}
+
 Call very_long_windows(Random& random) {
   const Window window{random.between(130, 300), random.among({1, 1, 2}), random.between(0, 99), 9};
   const Shape shape{1, 2, window.size + random.between(0, 90), random.among({1, 3, 19, 70})};
@@ -192,7 +197,8 @@ const std::vector<Family>& cpu_families() {
       {"any tapered geometry", 50, "tapered", tapered<any_geometry>},
       {"large tapered array", 1, "threads", tapered<large_array>},
       {"tapered centred borders", 8, "mirrored", tapered<centred_borders>},
-      {"short tapered windows", 6, "tapered rows", tapered<short_windows_on_few_channels>},
+      {"tapered windows on long rows", 4, "uncopied rows", tapered<long_rows>},
+      {"short tapered windows", 6, "listed taps", tapered<short_windows_on_few_channels>},
       {"long tapered windows", 3, "tapered rows", tapered<long_windows_on_few_channels>},
       {"very long tapered windows", 4, "long tapered", tapered<very_long_windows>},
       {"long area resize", 2, "overlap", long_area_resize},

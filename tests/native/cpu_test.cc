@@ -24,9 +24,9 @@ using Names = std::set<std::string>;
 
 // The rows of the table, and the variants and paths that have no row.
 Names expected_paths(const cpu::InstructionSet& isa) {
-  Names names{"halve bytes",  "integer strips", "narrow gather", "long tapered",
-              "weigh",        "several axes",   "parts",         "threads",
-              "long borders", "mirrored",       "areas",         "rounding"};
+  Names names{"halve bytes",  "integer strips", "narrow gather", "long tapered", "weigh",
+              "several axes", "parts",          "threads",       "long borders", "mirrored",
+              "areas",        "rounding",       "uncopied rows"};
   for (int row = 0; isa.kernel_name(row); ++row) names.insert(isa.kernel_name(row));
   if (isa.vector_bytes >= 32) names.insert("pack");
   if (isa.vector_bytes < 64) names.erase("slide");

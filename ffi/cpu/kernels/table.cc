@@ -9,6 +9,7 @@
 // clang-format off
 #define JAXPOOL_TABLE(ROW) \
   ROW(kOverlap)            \
+  ROW(kListedTaps)         \
   ROW(kTaperedRows)        \
   ROW(kShortTapered)       \
   ROW(kTapered) /* This takes all the remaining tapered windows. */ \

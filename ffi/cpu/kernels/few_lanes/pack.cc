@@ -9,7 +9,7 @@ namespace {
 
 struct Load {
   int64_t first;
-  const void* picks;
+  const void *picks, *weights;
 };
 
 // A vector of results, which takes a load for each slot of a window.
@@ -24,7 +24,7 @@ struct Pack : Frame {
   int64_t group;
 };
 
-template <class Src, class Dst, int kSlots>
+template <class Src, class Dst, int kSlots, bool kIsWeighted>
 void pack(const void* arguments, Buffers buffers) {
   using S = Sum<Src>;
   using V = Reg<S>;
@@ -41,6 +41,7 @@ void pack(const void* arguments, Buffers buffers) {
       unroll<kSlots>([&](auto i) JAXPOOL_LAMBDA {
         const Src* from = src + loads[i].first;
         taps[i] = (V)pick((Picks)load<W>(from), load_bytes<Picks>(loads[i].picks));
+        if (kIsWeighted) taps[i] *= load_bytes<V>(loads[i].weights);
         prefetch(from, p.src_ahead);
       });
       loads += kSlots;
@@ -60,7 +61,7 @@ bool plan_packed(const Block& block, int64_t group, int64_t slots, Program& prog
   const int64_t width = width_of(block), words = kWords / width, per_load = width / slots;
   const int64_t length = group * w.results * block.lanes;
   const int64_t readable = readable_from_last(block, group);
-  assert(!w.weights && length >= width && readable >= width);
+  assert(length >= width && readable >= width);
   assert(slots >= kLeastSlots && slots <= width && width >= kLeastPackedCells);
   const double* of_planes = group > 1 ? block.scaling.planes : nullptr;
   List<PackedVector> vectors(program);
@@ -70,6 +71,7 @@ bool plan_packed(const Block& block, int64_t group, int64_t slots, Program& prog
     double factors[kWords];
     for (int64_t lead = 0; lead < width; lead += per_load) {
       int64_t places[kWords], first = readable - width;
+      double weights[kWords];
       for (int64_t l = 0; l < per_load; ++l) {
         const Element element(block, place + lead + l, of_planes);
         factors[lead + l] = element.factor;
@@ -78,6 +80,7 @@ bool plan_packed(const Block& block, int64_t group, int64_t slots, Program& prog
           at = tap < element.span.count
                    ? element.origin + source_of(w, element.span, tap) * w.src_pitch
                    : -1;
+          weights[l * slots + tap] = at >= 0 ? weight_of(w, element.span, tap) : 1;
           if (at >= 0) first = min(first, at);
         }
       }
@@ -87,7 +90,8 @@ bool plan_packed(const Block& block, int64_t group, int64_t slots, Program& prog
         if (at >= first + width) return false;
         picks[i] = at < 0 ? -1 : (at - first) * words + i % words;
       }
-      loads.add({first, program.keep(&picks, sizeof picks)});
+      loads.add({first, program.keep(&picks, sizeof picks),
+                 keep_numbers(w.weights ? weights : nullptr, width, block, program)});
     }
     vectors.add({place, keep_numbers(factors, width, block, program)});
   }
@@ -98,7 +102,12 @@ bool plan_packed(const Block& block, int64_t group, int64_t slots, Program& prog
     using Dst = decltype(dst);
     constexpr int W = kWidth<Sum<Src>>;
     if constexpr (W >= kLeastPackedCells) {
-      return slots == 4 ? pack<Src, Dst, 4> : slots == 8 ? pack<Src, Dst, 8> : pack<Src, Dst, W>;
+      const auto with = [&](auto n) -> Run {
+        return w.weights ? pack<Src, Dst, n, true> : pack<Src, Dst, n, false>;
+      };
+      return slots == 4   ? with(Constant<4>{})
+             : slots == 8 ? with(Constant<8>{})
+                          : with(Constant<W>{});
     }
     return nullptr;
   });

@@ -27,7 +27,7 @@ struct Permuting {
       plain_cost += span->count * loads_of_tap / w.results;
       while (slots < span->count) slots *= 2;
     }
-    can_pack = !w.weights && shift > w.period && block.lanes * kLeastPackedCells <= width &&
+    can_pack = shift > w.period && block.lanes * kLeastPackedCells <= width &&
                slots * w.step * w.src_pitch <= width;
   }
 

@@ -81,11 +81,10 @@ List<Stretch> stretches_of(const Block& block, Program& program) {
     for (int64_t i = phase; i < w.results; i += w.period) {
       offsets.resize_down(0), weights.resize_down(0);
       int64_t first = 0;
-      for (TapReader reader(w, i); reader.source() != INT64_MAX;) {
-        const int64_t source = reader.source(), at = (w.map ? w.map[source] : source) * w.src_pitch;
-        if (!offsets.size()) first = at;
-        offsets.add(at - first);
-        weights.add(reader.take_weight() * (w.weights ? w.weights[source] : 1));
+      for (TapReader reader(w, i); !reader.is_done();) {
+        const Tap tap = reader.take();
+        if (!offsets.size()) first = tap.offset * w.src_pitch;
+        offsets.add(tap.offset * w.src_pitch - first), weights.add(tap.weight);
       }
       const Stretch next{first,
                          i * w.dst_pitch,

@@ -45,9 +45,9 @@ JAXPOOL_INLINE void add_sources(St (&sums)[R], const typename St::Src* src, cons
     const St cells = St::from(src + source.offset, last);
     if (j >= stale) prefetch<St::n * sizeof(*src)>(src + source.offset, t.src_ahead);
     if (R == 1 || source.readers == (1 << R) - 1) {
-      unroll<R>([&](auto r) JAXPOOL_LAMBDA { sums[r].add(cells, weights[r]); });
+      each<R>([&](auto r) JAXPOOL_LAMBDA { sums[r].add(cells, weights[r]); });
     } else {
-      unroll<R>([&](auto r) JAXPOOL_LAMBDA {
+      each<R>([&](auto r) JAXPOOL_LAMBDA {
         if (source.readers >> r & 1) sums[r].add(cells, weights[r]);
       });
     }
@@ -80,7 +80,7 @@ void pool_tapered(const void* arguments, Buffers buffers) {
         } else {
           add_sources(sums, src + lane, group, 0, count, last, t);
         }
-        unroll<R>([&](auto r) JAXPOOL_LAMBDA {
+        each<R>([&](auto r) JAXPOOL_LAMBDA {
           if (r >= group.results) return;
           sums[r].scale(of_plane * static_cast<const S*>(group.factors)[r], t, lane, last);
           sums[r].to(dst + r * t.dst_pitch + lane, last, t.dst_ahead);
@@ -107,15 +107,15 @@ List<Group> groups_of(const Block& block, int64_t size, Program& program) {
     sources.resize_down(0), weights.resize_down(0);
     int64_t origin = 0;
     for (;;) {
-      int64_t next = INT64_MAX, bits = 0;
+      int64_t next = INT64_MAX, bits = 0, place = 0;
       for (const TapReader& reader : readers) next = min(next, reader.source());
       if (next == INT64_MAX) break;
       for (int64_t r = 0; r < size; ++r) {
-        const bool reads = readers[r].source() == next;
-        weights.add(reads ? readers[r].take_weight() * (w.weights ? w.weights[next] : 1) : 0);
-        bits |= reads << r;
+        Tap tap{};
+        if (readers[r].source() == next)
+          tap = readers[r].take(), place = tap.offset * w.src_pitch, bits |= 1 << r;
+        weights.add(tap.weight);
       }
-      const int64_t place = (w.map ? w.map[next] : next) * w.src_pitch;
       if (!sources.size()) origin = place;
       sources.add({place - origin, bits});
     }

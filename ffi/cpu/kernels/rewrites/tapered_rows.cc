@@ -9,6 +9,8 @@ namespace jaxpool::cpu::JAXPOOL_ISA {
 namespace {
 
 constexpr int64_t kMostParts = 8;  // with a longer stride, splitting costs more than vectors gain
+// A row is planned in three parts if its ends fill a strip each, and what is between repays them.
+constexpr int64_t kLeastEndVectors = 4, kLeastInnerVectors = 48;
 
 class TaperedRows {
  public:
@@ -135,7 +137,52 @@ bool suits(const Profile& p) {
          w.grid.stride <= kMostParts && w.results >= 2 * w.period;
 }
 
-void plan_tapered_rows(const Block& block, Program& program) { TaperedRows(block, program).plan(); }
+// Plans the results [begin, end) of a row at stride 1, whose source 0 used to be `first_source`.
+void plan_part(const Block& block, int64_t begin, int64_t end, int64_t first_source,
+               Program& program) {
+  if (begin == end) return;
+  const Phase& all = *block.along.phases;
+  List<Tap> taps(program, all.count);
+  for (const Tap* tap = all.taps; tap < all.taps + all.count; ++tap)
+    taps.add({tap->offset + begin - first_source, tap->weight});
+  const Phase phase{taps.begin(), taps.size()};
+  Block part = part_of(block, begin, end);
+  part.along.phases = &phase;
+  TaperedRows(part, program).plan();
+}
+
+// At stride 1, most of a long row of sums needs no copy. Only its two ends meet any padding.
+void plan_tapered_rows(const Block& block, Program& program) {
+  const Windows& w = block.along;
+  if (w.period * w.shift > 1 || block.src_type != sum_type(block.src_type) || !w.phases->count)
+    return TaperedRows(block, program).plan();
+  // The sources [low, high) lie side by side, and have the same weight.
+  const auto joins = [&](int64_t i) {
+    return (!w.map || w.map[i] == w.map[i - 1] + 1) &&
+           (!w.weights || w.weights[i] == w.weights[i - 1]);
+  };
+  int64_t low = w.sources / 2, high = low + 1;
+  while (low > 0 && joins(low)) --low;
+  while (high < w.sources && joins(high)) ++high;
+
+  const int64_t least = ceil_div(kLeastEndVectors * width_of(block), block.lanes);
+  const int64_t before = low - w.phases->taps[0].offset,
+                after = w.results - high + w.phases->taps[w.phases->count - 1].offset;
+  const int64_t begin = before > 0 ? max(before, least) : 0,
+                end = w.results - (after > 0 ? max(after, least) : 0);
+  if ((end - begin) * block.lanes < kLeastInnerVectors * width_of(block))
+    return TaperedRows(block, program).plan();
+
+  Block inner = block;
+  const int64_t skipped = (w.map ? w.map[low] : low) * w.src_pitch;
+  inner.src = shifted(block.src, skipped, block.src_type), inner.readable -= skipped;
+  inner.scaling.all *= w.weights ? w.weights[low] : 1;
+  inner.along.sources = high - low, inner.along.map = nullptr, inner.along.weights = nullptr;
+  program.note("uncopied rows");
+  plan_part(block, 0, begin, 0, program);
+  plan_part(inner, begin, end, low, program);
+  plan_part(block, end, w.results, 0, program);
+}
 
 }  // namespace
 
