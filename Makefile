@@ -52,9 +52,10 @@ gpu-estimate: $(VENV)/cuda/.built
 test-sanitized: $(VENV)/.tools
 	$(BIN)/cmake -S tests/native -B build/sanitized -G Ninja -DALL_WIDTHS=ON \
 	  -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_CXX_FLAGS="$(SANITIZE) -O0"
-	$(BIN)/cmake --build build/sanitized --target cpu_test scratch_test
+	$(BIN)/cmake --build build/sanitized --target cpu_test moments_test scratch_test
 	build/sanitized/scratch_test
 	build/sanitized/cpu_test $(or $(CASES),3000)
+	build/sanitized/moments_test 600
 
 test-threads: $(VENV)/.tools
 	$(BIN)/cmake -S tests/native -B build/threads -G Ninja -DJAXPOOL_AVX=OFF \
@@ -66,8 +67,9 @@ test-aarch64: $(VENV)/.tools
 	$(BIN)/cmake -S tests/native -B build/aarch64 -G Ninja -DCMAKE_SYSTEM_NAME=Linux \
 	  -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ \
 	  -DCMAKE_CXX_FLAGS=-O2 -DCMAKE_EXE_LINKER_FLAGS=-static
-	$(BIN)/cmake --build build/aarch64 --target cpu_test
+	$(BIN)/cmake --build build/aarch64 --target cpu_test moments_test
 	qemu-aarch64 build/aarch64/cpu_test 1200
+	qemu-aarch64 build/aarch64/moments_test 300
 
 test-cuda-host: $(VENV)/.tools
 	$(BIN)/cmake -S tests/native -B build/cuda-host -G Ninja -DCUDA_EMULATION=ON \

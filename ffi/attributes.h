@@ -1,6 +1,7 @@
 // Reads a custom call's attributes, in the format that docs/deployment.md specifies.
 #pragma once
 
+#include <stdexcept>
 #include <utility>
 
 #include "problem.h"
@@ -38,6 +39,17 @@ Call read_call(DType dtype, bool backward, std::vector<int64_t> operand_shape,
                      attributes.template get<bool>("ties_away")};
   }
   return call;
+}
+
+// The attributes that a call for local moments adds, given the number of its results.
+template <class Attributes>
+Moments read_moments(bool backward, int64_t results, const Attributes& attributes) {
+  const int64_t inputs = attributes.template get<int64_t>("inputs");
+  if (inputs < 1 || inputs > 2 || results < 1 || results > (backward ? inputs : 5))
+    throw std::invalid_argument("moments need one or two inputs, and results to match");
+  return {static_cast<int>(inputs), backward ? static_cast<int>(results) : 0,
+          !backward || attributes.template get<bool>("reads_of_means"),
+          backward ? 0 : attributes.template get<int64_t>("ddof")};
 }
 
 }  // namespace jaxpool

@@ -13,9 +13,10 @@ target_include_directories(jaxpool_problem PUBLIC "${ffi}")
 target_compile_options(jaxpool_problem PUBLIC "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra>")
 
 set(sources
-    plan/arrays plan/borders plan/plan plan/steps plan/tiling
+    plan/arrays plan/borders plan/moments plan/plan plan/steps plan/tiling
     runtime/cache runtime/isa runtime/job runtime/overflow runtime/rescaling
-    schedule/axis_map schedule/blocks schedule/long_borders schedule/schedule schedule/weights)
+    schedule/axis_map schedule/blocks schedule/long_borders schedule/moment_windows
+    schedule/moments schedule/schedule schedule/weights)
 list(TRANSFORM sources REPLACE ".+" "${ffi}/cpu/\\0.cc")
 add_library(jaxpool_cpu STATIC ${sources})
 target_link_libraries(jaxpool_cpu PUBLIC jaxpool_problem)
@@ -25,7 +26,7 @@ function(jaxpool_add_instruction_set isa vector_bytes)
   # The slowest to compile go first, so that no core idles at the end.
   set(sources
       many_lanes/gather many_lanes/scan many_lanes/tapered many_lanes/short_tapered
-      many_lanes/rolling_3x3 many_lanes/overlap
+      many_lanes/rolling_3x3 many_lanes/overlap moments/direct moments/scan moments/choice
       few_lanes/horizontal_sum few_lanes/halve few_lanes/halve_bytes few_lanes/pack
       few_lanes/permute few_lanes/slide
       rewrites/cascade rewrites/listed_taps rewrites/split_rows rewrites/tapered_rows

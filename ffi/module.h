@@ -36,8 +36,11 @@ inline Problem problem_of(const std::string& dtype, bool backward,
   const std::map<std::string, DType> dtypes = {{"float32", DType::kF32},   {"float64", DType::kF64},
                                                {"bfloat16", DType::kBF16}, {"float16", DType::kF16},
                                                {"int8", DType::kI8},       {"uint8", DType::kU8}};
-  return make_problem(read_call(dtypes.at(dtype), backward, operand_shape, result_shape,
-                                attributes.contains("zero_point"), PythonAttributes{attributes}));
+  const PythonAttributes read{attributes};
+  Call call = read_call(dtypes.at(dtype), backward, operand_shape, result_shape,
+                        attributes.contains("zero_point"), read);
+  if (attributes.contains("inputs")) call.moments = read_moments(backward, 1, read);
+  return make_problem(call);
 }
 
 }  // namespace jaxpool

@@ -141,6 +141,20 @@ void check_weights(const Call& call) {
           "a weighted mean needs floating-point buffers and a divisor of 1");
 }
 
+void check_moments(const Call& call) {
+  const auto [inputs, gradients, reads_of_means, ddof] = *call.moments;
+  require(inputs >= 1 && inputs <= 2 && gradients <= inputs && (gradients > 0) == call.backward,
+          "moments need one or two inputs, and at most as many gradients");
+  require(ddof >= 0 && ddof < kLimit, "ddof is negative, or reaches 2^31");
+  require(!call.backward || call.dtype == sum_type(call.dtype),
+          "the gradient of moments needs float32 or float64");
+  require(
+      call.divisor == 0 && !call.rounding && !std::count(call.window.begin(), call.window.end(), 0),
+      "moments need fixed windows, and neither a divisor nor rounding");
+  require(std::none_of(call.taps.begin(), call.taps.end(), [](double tap) { return tap < 0; }),
+          "moments need taps that are not negative");
+}
+
 }  // namespace
 
 Axis tiled_axis(int64_t windows, int64_t window) {
@@ -250,6 +264,7 @@ Problem make_problem(const Call& call) {
   require(std::isfinite(call.divisor), "the divisor is not finite");
   require(!call.backward || !is_byte(call.dtype), "8-bit buffers have no backward call");
   if (call.rounding) check_rounding(call);
+  if (call.moments) check_moments(call);
 
   const bool weighted = !call.operand_factors_shape.empty();
   if (weighted) check_weights(call);
@@ -257,6 +272,7 @@ Problem make_problem(const Call& call) {
   Problem problem{call.dtype,    call.backward, {}, call.divisor == 0 ? 1 : call.divisor,
                   call.rounding, weighted};
   problem.by_area = std::count(call.modes.begin(), call.modes.end(), static_cast<int>(Mode::kArea));
+  problem.moments = call.moments;
   problem.axes.reserve(2 * call.axes.size() + 2);
   size_t next = 0, next_tap = 0;
   int64_t unpooled = 1;
@@ -299,6 +315,8 @@ Key key_of(const Problem& problem) {
       {static_cast<int64_t>(problem.dtype), problem.backward, problem.weighted, problem.by_area}};
   if (const auto& rounding = problem.rounding)
     key.second[1] = 2 + rounding->ties_away + 4 * rounding->zero_point;
+  if (const auto& m = problem.moments)
+    key.second[2] = 2 * m->inputs + 8 * m->gradients + m->reads_of_means + 32 * m->ddof;
   for (const Axis& a : problem.axes) {
     key.second.insert(key.second.end(),
                       {a.size, a.windows, a.window, a.stride, a.dilation, a.pad_low, a.data_end,

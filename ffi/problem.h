@@ -30,6 +30,22 @@ struct Rounding {
   bool ties_away;  // whether ties round away from zero, rather than to even
 };
 
+// What a call for local variances and covariances reads and writes, all in the order of its
+// operands and results. Forward, it reads the inputs, and writes their means, their variances and,
+// for two, their covariance. Backward, it reads the inputs, their means, the cotangents of the mean
+// and of the variance for each gradient that it writes, and for two inputs that of their
+// covariance.
+struct Moments {
+  int inputs;                  // 1 or 2
+  int gradients = 0;           // those of the first inputs, going backward
+  bool reads_of_means = true;  // if false, the means' cotangents count as 0, whatever they hold
+  int64_t ddof = 0;  // going forward, what each window loses from its effective number of taps
+
+  int count() const { return inputs == 1 ? 2 : 5; }
+  int operands() const { return gradients ? 3 * inputs + 2 * gradients - 1 : inputs; }
+  int results() const { return gradients ? gradients : count(); }
+};
+
 // A custom call as it arrives. Nothing in it is trusted.
 struct Call {
   DType dtype;
@@ -46,6 +62,7 @@ struct Call {
   std::vector<int64_t> sizes = {};    // what the pooled axes must measure; 0 allows any size
   std::vector<int64_t> tapered = {};  // 1 for each axis that has taps; may be empty if none has
   std::vector<double> taps = {};      // those of the tapered axes, one after another
+  std::optional<Moments> moments = {};
 };
 
 struct Problem {
@@ -59,6 +76,7 @@ struct Problem {
   std::optional<Rounding> rounding = {};
   bool weighted = false;
   bool by_area = false;  // whether it was asked to resize by area, if only by whole ratios
+  std::optional<Moments> moments = {};
 
   int64_t sources(const Axis& axis) const { return backward ? axis.windows : axis.size; }
   int64_t results(const Axis& axis) const { return backward ? axis.size : axis.windows; }
@@ -66,7 +84,8 @@ struct Problem {
   int64_t result_elements() const;
   DType result_type() const { return is_byte(dtype) && !rounding ? DType::kF32 : dtype; }
   int64_t bytes() const {
-    return source_elements() * size_of(dtype) + result_elements() * size_of(result_type());
+    return source_elements() * size_of(dtype) * (moments ? moments->operands() : 1) +
+           result_elements() * size_of(result_type()) * (moments ? moments->results() : 1);
   }
 };
 

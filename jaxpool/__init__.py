@@ -13,6 +13,7 @@ The folders are private layers, and each imports only from those listed after it
 from jaxpool import onnx, torch
 from jaxpool._api.average import avg_pool, quantized_avg_pool
 from jaxpool._api.config import __version__, show_config
+from jaxpool._api.moments import cov_pool, var_pool
 from jaxpool._api.resize import adaptive_avg_pool, area_resize
 from jaxpool._api.weighted import masked_avg_pool, weighted_avg_pool
 from jaxpool._api.window import Window
@@ -25,10 +26,12 @@ __all__ = [
     "adaptive_avg_pool",
     "area_resize",
     "avg_pool",
+    "cov_pool",
     "masked_avg_pool",
     "onnx",
     "quantized_avg_pool",
     "show_config",
     "torch",
+    "var_pool",
     "weighted_avg_pool",
 ]

@@ -35,7 +35,7 @@ def pytest_runtest_makereport(call):
     """Both a test and its fixtures may pool."""
     report = yield
     error = str(call.excinfo.value) if call.excinfo else ""
-    lacking = re.search("no custom call for (area_resize|a Window)", error)
+    lacking = re.search("no custom call for (area_resize|a Window|var_pool)", error)
     if lacking and jax.default_backend() == "gpu":
         report.outcome, report.longrepr = "skipped", ("", 0, f"CUDA has {lacking[0]}")
     return report

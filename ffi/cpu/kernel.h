@@ -27,7 +27,7 @@ enum : int64_t {
   kOperand,
   kResult,
   kFirstExtraArray,
-  kMostArrays = 8,
+  kMostArrays = 12,
   kTileStart = kMostArrays,
   kFirstScratch
 };
@@ -174,6 +174,7 @@ class Program {
 };
 
 struct Weighing;
+struct MomentKernel;
 
 // The kernels, as compiled for one instruction set. kernels/table.cc fills this in.
 struct InstructionSet {
@@ -184,6 +185,7 @@ struct InstructionSet {
   bool (*takes_whole)(const StepShape&);  // whether a kernel wants them with no prologue either
   void (*plan)(const Block&, Program&);   // hands the block to the first kernel that suits it
   void (*weigh)(const Weighing&, Program&);
+  Run (*moment_kernel)(const MomentKernel&);
   // These move one element of a floating-point array, for the rare paths that need no speed.
   double (*read)(DType, const void* data, int64_t index);
   void (*write)(DType, void* data, int64_t index, double value);

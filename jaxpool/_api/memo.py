@@ -38,7 +38,7 @@ def memoized[**P, R](
             values = _key((call.shape, *args, *options.values()))
         except _NotPlainError:
             return check(call, *args, **options)
-        key = sum_dtype(call.dtype), *options, values
+        key = sum_dtype(call.dtype), (*options.keys(),), values
         if (found := kept.get(key)) is None:
             if len(kept) >= _MOST_KEPT:
                 kept.clear()

@@ -16,25 +16,6 @@ def _with_rank(x: jax.Array, rank: int) -> jax.Array:
     return jnp.expand_dims(x, range(rank - x.ndim))
 
 
-def _varying_like(x: jax.Array, other: jax.Array) -> jax.Array:
-    """`x`, typed as varying over every shard_map axis that `other` varies over.
-
-    A multiplication would do that too, but checkify reports any NaN that passes through one.
-    """
-    return jnp.where(jax.lax.full_like(other, 1, bool, shape=()), x, x)
-
-
-def _alike(x: jax.Array, other: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """Gives `x` and `other`, which broadcasts to `x`, matching shardings.
-
-    Inside a shard_map, `x` is also made to vary over every mesh axis that `other` varies over.
-    """
-    joint = jnp.ones_like(x) * jnp.ones_like(other, x.dtype)
-    if jax.typeof(joint) != jax.typeof(x):
-        x = _varying_like(mesh_types.sharded_like(x, joint), joint)
-    return x, mesh_types.sharded_like(other, x)
-
-
 def narrowed(weights: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """Casts NumPy weights to `dtype`, first scaling them by a power of two if they would not fit.
 
@@ -83,7 +64,7 @@ def weighted_means(
     # The weights are broadcast along the pooled axes only, so that channels can share their sums.
     w = _with_rank(w.astype(real), x.ndim)
     w *= jnp.ones(sums.result_shape(w.shape, backward=True), real)
-    x, w = _alike(x if x.dtype in NATIVE_DTYPES - BYTE_DTYPES else widen(x), w)
+    x, w = mesh_types.alike(x if x.dtype in NATIVE_DTYPES - BYTE_DTYPES else widen(x), w)
     totals = plain.pool(jax.lax.stop_gradient(w), sums, implementation)
     if min_count > 1:
         counts = totals
@@ -93,13 +74,13 @@ def weighted_means(
 
     def mean_of(cells: jax.Array, fill: jax.Array) -> jax.Array:
         scalar = jnp.zeros((), real) if fill.ndim else fill.astype(real)
-        cells, _ = _alike(cells, scalar)
-        scalar = _varying_like(scalar, cells)
+        cells, _ = mesh_types.alike(cells, scalar)
+        scalar = mesh_types.varying_like(scalar, cells)
         params = plain.forward_params(cells, sums, implementation)
         means = weighted.forward_p.bind(cells, w, totals, scalar, is_mask=is_mask, **params)
         if not fill.ndim:
             return means
-        means, fill = _alike(means, _with_rank(fill, x.ndim).astype(means.dtype))
+        means, fill = mesh_types.alike(means, _with_rank(fill, x.ndim).astype(means.dtype))
         return jnp.where(mesh_types.sharded_like(totals, means) != 0, means, fill)
 
     # A complex product or division would carry an infinity over to the other part.

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax.sharding import NamedSharding
 
 from jaxpool._core.geometry import Size
@@ -55,3 +56,31 @@ def sharded_like(x: jax.Array, other: jax.Array) -> jax.Array:
         return x
     with jax.sharding.use_abstract_mesh(aval.sharding.mesh):
         return jax.sharding.reshard(x, jax.P(*splits))
+
+
+def varying_like(x: jax.Array, other: jax.Array) -> jax.Array:
+    """`x`, typed as varying over every shard_map axis that `other` varies over.
+
+    A multiplication would do that too, but checkify reports any NaN that passes through one.
+    """
+    return jnp.where(jax.lax.full_like(other, 1, bool, shape=()), x, x)
+
+
+def alike(x: jax.Array, other: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Gives `x` and `other`, which broadcasts to `x`, matching shardings.
+
+    Inside a shard_map, `x` is also made to vary over every mesh axis that `other` varies over.
+    """
+    joint = jnp.ones_like(x) * jnp.ones_like(other, x.dtype)
+    if jax.typeof(joint) != jax.typeof(x):
+        x = varying_like(sharded_like(x, joint), joint)
+    return x, sharded_like(other, x)
+
+
+def plainly_sharded(x: jax.Array) -> jax.Array:
+    """`x`, typed as neither reduced nor unreduced. A nonlinear map cannot work on partial sums."""
+    sharding = jax.typeof(x).sharding
+    if not (sharding.spec.reduced or sharding.spec.unreduced):
+        return x
+    with jax.sharding.use_abstract_mesh(sharding.mesh):
+        return jax.sharding.reshard(x, jax.P(*sharding.spec.partitions))

@@ -21,8 +21,12 @@ def is_never_partitioned(ctx: Any) -> bool:
     return not (ctx.module_context.lowering_parameters.for_export or may_span_devices(ctx))
 
 
-def lower_function(ctx: Any, f: Callable[..., jax.Array], *operands: Any) -> Any:
+def lower_function(
+    ctx: Any, f: Callable[..., Any], *operands: Any, has_several_results: bool = False
+) -> Any:
     # In a shard_map, a type also records how the value varies between devices. A linear map does
     # not change that, so `f` is traced without it.
     plain = [aval.update(manual_axis_type=jax.sharding.ManualAxisType()) for aval in ctx.avals_in]
-    return mlir.lower_fun(f, multiple_results=False)(ctx.replace(avals_in=plain), *operands)
+    return mlir.lower_fun(f, multiple_results=has_several_results)(
+        ctx.replace(avals_in=plain), *operands
+    )

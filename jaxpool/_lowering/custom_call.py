@@ -10,7 +10,6 @@ from jax.extend.mlir.dialects import sdy
 
 from jaxpool._core.geometry import Axis, FixedAxis, Pooling, is_static
 from jaxpool._lowering import context
-from jaxpool._native import handlers
 
 _ADAPTIVE = FixedAxis(size=0, windows=0, window=0)  # window 0 marks an adaptive axis
 # The `mode` attribute holds indices into this tuple, so exported programs depend on its order.
@@ -49,20 +48,20 @@ def attributes(pooling: Pooling) -> dict[str, Any]:
 def _partitioning(ctx: Any, pooling: Pooling, batch_rank: int) -> dict[str, Any]:
     """Attributes that let XLA run the call on shards of the leading `batch_rank` axes.
 
-    In the Shardy rule, a pooled axis has one factor in the operand and a different one in the
-    result, so no sharding propagates along it.
+    In the Shardy rule, a pooled axis has a different factor in each operand and result, so no
+    sharding propagates along it.
     """
-
-    def mapping(factors: Sequence[int]) -> Any:
-        dims = [sdy.DimMappingAttr.get(factor_indices=[factor]) for factor in factors]
-        return [sdy.TensorMappingAttr.get(dim_mappings=dims)]
-
-    operand, result = ctx.avals_in[0].shape, ctx.avals_out[0].shape
-    own = {p: len(operand) + i for i, p in enumerate(pooling.positions)}
+    sizes = list(ctx.avals_in[0].shape)
+    mappings = []
+    for i, aval in enumerate((*ctx.avals_in, *ctx.avals_out)):
+        own = {p: len(sizes) + k for k, p in enumerate(pooling.positions)} if i else {}
+        sizes += [aval.shape[p] for p in own]
+        dims = [sdy.DimMappingAttr.get(factor_indices=[own.get(p, p)]) for p in range(aval.ndim)]
+        mappings.append(sdy.TensorMappingAttr.get(dim_mappings=dims))
     rule = sdy.OpShardingRuleAttr.get(
-        factor_sizes=[*operand, *(result[p] for p in own)],
-        operand_mappings=mapping(range(len(operand))),
-        result_mappings=mapping([own.get(p, p) for p in range(len(result))]),
+        factor_sizes=sizes,
+        operand_mappings=mappings[: len(ctx.avals_in)],
+        result_mappings=mappings[len(ctx.avals_in) :],
         is_custom=True,
     )
     frontend = ir.DictAttr.get({"num_batch_dims": ir.StringAttr.get(str(batch_rank))})
@@ -78,7 +77,7 @@ def _with_whole_pooled_axes(x: Any, pooling: Pooling) -> Any:
     return sdy.sharding_constraint(x, ir.Attribute.parse(f"#sdy.sharding<mesh<[]>, [{axes}]>"))
 
 
-def lower(ctx: Any, x: Any, pooling: Pooling, *, backward: bool) -> Any:
+def lower(ctx: Any, target: str, operands: Sequence[Any], pooling: Pooling, **more: Any) -> Any:
     """Emits the custom call, with what the partitioner needs to split its unpooled axes.
 
     XLA splits a custom call only along leading axes that are declared to be batch axes. To let it
@@ -86,10 +85,10 @@ def lower(ctx: Any, x: Any, pooling: Pooling, *, backward: bool) -> Any:
     constraints keep the pooled axes whole. If one is split anyway, the handler sees that the buffer
     disagrees with the `size` attribute, and fails.
     """
-    target = handlers.BACKWARD_TARGET if backward else handlers.FORWARD_TARGET
-    shape = ctx.avals_in[0].shape
-    if not is_static(*shape, *ctx.avals_out[0].shape) or context.is_never_partitioned(ctx):
-        return jax.ffi.ffi_lowering(target)(ctx, x, **attributes(pooling))
+    shape, found = ctx.avals_in[0].shape, attributes(pooling) | more
+    sizes = [size for aval in (*ctx.avals_in, *ctx.avals_out) for size in aval.shape]
+    if not is_static(*sizes) or context.is_never_partitioned(ctx):
+        return jax.ffi.ffi_lowering(target)(ctx, *operands, **found)
 
     leading = min(pooling.positions, default=len(shape))
     has_channels = (
@@ -100,6 +99,6 @@ def lower(ctx: Any, x: Any, pooling: Pooling, *, backward: bool) -> Any:
     extra = _partitioning(ctx, pooling, len(shape) if has_channels else leading)
     call = jax.ffi.ffi_lowering(target, extra_attributes=extra)
     if not has_channels:
-        return call(ctx, x, **attributes(pooling))
-    (y,) = call(ctx, _with_whole_pooled_axes(x, pooling), **attributes(pooling))
-    return [_with_whole_pooled_axes(y, pooling)]
+        return call(ctx, *operands, **found)
+    results = call(ctx, *(_with_whole_pooled_axes(x, pooling) for x in operands), **found)
+    return [_with_whole_pooled_axes(y, pooling) for y in results]

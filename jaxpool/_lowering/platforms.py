@@ -11,6 +11,7 @@ CPU = Platform(
     takes_areas=True,
     takes_taps=True,
     takes_weights=True,
+    takes_moments=True,
     has_exact_division=True,
 )
 CUDA = Platform("cuda", obstacle=handlers.cuda_obstacle, beats_xla=choice.beats_xla)

@@ -24,6 +24,7 @@ class Platform:
     takes_areas: bool = False
     takes_taps: bool = False
     takes_weights: bool = False
+    takes_moments: bool = False
     has_exact_division: bool = False  # whether XLA's own division is correctly rounded
     obstacle: Callable[[], str | None] = lambda: None  # why the kernels cannot run here
     beats_xla: Callable[["Request"], bool] = lambda _: True  # consulted if implementation=None

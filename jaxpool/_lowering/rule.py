@@ -102,4 +102,5 @@ def lower(
     for rewrite in _REWRITES:
         if f := rewrite(request):
             return lower_function(ctx, f, x)
-    return custom_call.lower(ctx, x, pooling, backward=backward)
+    target = handlers.BACKWARD_TARGET if backward else handlers.FORWARD_TARGET
+    return custom_call.lower(ctx, target, [x], pooling)

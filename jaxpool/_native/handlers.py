@@ -20,8 +20,14 @@ _DIRECTIONS = {
     for direction in ("forward", "backward")
     for version in (1, 2, 3)
 }
+# These exist only on the CPU.
+MOMENTS_FORWARD_TARGET = "jaxpool_moments_forward_v3"
+MOMENTS_BACKWARD_TARGET = "jaxpool_moments_backward_v3"
+_MOMENTS = {MOMENTS_FORWARD_TARGET: "moments_forward", MOMENTS_BACKWARD_TARGET: "moments_backward"}
 
-EXPORT_DISABLED_CHECKS = tuple(map(jax.export.DisabledSafetyCheck.custom_call, _DIRECTIONS))
+EXPORT_DISABLED_CHECKS = tuple(
+    map(jax.export.DisabledSafetyCheck.custom_call, _DIRECTIONS | _MOMENTS)
+)
 
 
 def _load(name: str) -> ModuleType:
@@ -62,6 +68,9 @@ for _target, _direction in _DIRECTIONS.items():
     for _platform, _module in MODULES.items():
         _xla_name = "CUDA" if _platform == "cuda" else _platform
         jax.ffi.register_ffi_target(_target, getattr(_module, _direction), platform=_xla_name)
+    jax.ffi.register_ffi_target_as_batch_partitionable(_target)
+for _target, _handler in _MOMENTS.items():
+    jax.ffi.register_ffi_target(_target, getattr(MODULES["cpu"], _handler))
     jax.ffi.register_ffi_target_as_batch_partitionable(_target)
 
 # The weighted targets exist only on the CPU. Exported programs never contain them, so their names

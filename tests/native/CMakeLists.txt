@@ -13,7 +13,7 @@ if(NOT has_avx512)
 endif()
 include(../../ffi/kernels.cmake)
 
-add_library(harness STATIC harness.cc)
+add_library(harness STATIC harness.cc cpu_families.cc)
 target_link_libraries(harness PUBLIC jaxpool_problem)
 # The oracle is not under test, and would otherwise take much of a sanitized run.
 target_compile_options(harness PRIVATE -O2 -finline -finline-functions -fno-sanitize=all)
@@ -21,8 +21,11 @@ target_compile_options(harness PRIVATE -O2 -finline -finline-functions -fno-sani
 find_package(Threads REQUIRED)
 target_link_libraries(jaxpool_cpu PUBLIC Threads::Threads)
 
-add_executable(cpu_test cpu_test.cc cpu_families.cc)
+add_executable(cpu_test cpu_test.cc)
 target_link_libraries(cpu_test PRIVATE harness jaxpool_cpu)
+
+add_executable(moments_test moments_test.cc)
+target_link_libraries(moments_test PRIVATE harness jaxpool_cpu)
 
 add_executable(scratch_test scratch_test.cc)
 target_link_libraries(scratch_test PRIVATE jaxpool_cpu)

@@ -8,15 +8,10 @@
 #include <set>
 
 #include "cpu/plan/borders.h"
-#include "cpu/runtime/isa.h"
 #include "cpu_families.h"
 #include "run_cpu.h"
 
 using namespace jaxpool;
-
-namespace jaxpool::cpu {
-extern const InstructionSet wide_kernels;
-}
 
 namespace {
 
@@ -67,20 +62,12 @@ const test::Family& family_for(size_t seed, test::Random& random) {
   return *family;
 }
 
-// Any tiles must give the right values, and small arrays would otherwise have only one.
-void cut_at_random(cpu::Plan& plan, test::Random& random) {
-  for (size_t d = 0; d < plan.tile.size(); ++d) {
-    const int64_t results = plan.problem.results(plan.problem.axes[d]);
-    if (random.one_in(2)) plan.tile[d] = ceil_div(results, random.between(1, 7));
-  }
-}
-
 // Pools on one thread and again on three, and returns the paths that it took.
 Names pool_twice(const Call& call, const cpu::InstructionSet& isa, test::Random random,
                  const void* operand, void* result, test::Weights weights) {
   const Problem problem = make_problem(call);
   std::vector<cpu::Plan> plans = cpu::make_plans(problem, isa);
-  if (random.one_in(2)) cut_at_random(plans[0], random);
+  if (random.one_in(2)) test::cut_at_random(plans[0], random);
   const auto schedules = std::make_shared<cpu::Schedules>();
   for (const cpu::Plan& plan : plans) schedules->emplace_back(plan, isa);
   test::run_cpu(schedules, operand, result, 1, weights);
@@ -103,10 +90,7 @@ std::string goal_of(const test::Family& family) {
 
 int main(int argc, char** argv) {
   const int count = argc > 1 ? std::atoi(argv[1]) : 1000, first = argc > 2 ? std::atoi(argv[2]) : 0;
-  auto isas = cpu::available_instruction_sets();
-#ifdef JAXPOOL_HAS_wide
-  isas.push_back(&cpu::wide_kernels);
-#endif
+  const auto isas = test::tested_instruction_sets();
   std::map<std::string, int> reached;
   const auto times = [&](const cpu::InstructionSet* isa, const std::string& path) -> int& {
     return reached[isa->name + (" " + path)];

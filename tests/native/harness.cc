@@ -128,62 +128,7 @@ std::optional<Call> draw(Random& random, int64_t least_elements, int64_t most_el
   return call;
 }
 
-// With `of_magnitudes`, negative taps count as positive, which bounds the rounding error.
-std::vector<double> oracle(const Call& call, std::vector<double> values,
-                           bool of_magnitudes = false) {
-  Shape shape = call.operand_shape;
-  for (size_t a = 0; a < call.axes.size(); ++a) {
-    const int64_t axis = call.axes[a], from = shape[axis], to = call.result_shape[axis];
-    const int64_t outer = volume(shape, 0, axis), inner = volume(shape, axis + 1);
-    const int64_t n = call.backward ? to : from, m = call.backward ? from : to;
-    std::vector<double> pooled(outer * to * inner);
-    for (int64_t i = 0; i < m; ++i) {
-      const Window window = window_of(call, a, n, m, i);
-      const double weight = call.divisor ? 1 : 1.0 / window.divisor;
-      for (int64_t o = 0; o < outer; ++o) {
-        for (size_t t = 0; t < window.cells.size(); ++t) {
-          const int64_t j = window.cells[t];
-          const double* src = &values[(o * from + (call.backward ? i : j)) * inner];
-          double* dst = &pooled[(o * to + (call.backward ? j : i)) * inner];
-          const double share = weight * window.weights[t];
-          for (int64_t c = 0; c < inner; ++c)
-            dst[c] += src[c] * (of_magnitudes ? std::abs(share) : share);
-        }
-      }
-    }
-    values.swap(pooled);
-    shape[axis] = to;
-  }
-  for (double& value : values) value /= call.divisor ? call.divisor : 1;
-  return values;
-}
-
 int fraction_bits(DType dtype) { return dtype == DType::kBF16 ? 7 : 10; }
-
-double decode(DType dtype, const char* element) {
-  if (dtype == DType::kI8) return static_cast<int8_t>(*element);
-  if (dtype == DType::kU8) return static_cast<uint8_t>(*element);
-  if (dtype == DType::kF64) return *reinterpret_cast<const double*>(element);
-  if (dtype == DType::kF32) return *reinterpret_cast<const float*>(element);
-  const int bits = *reinterpret_cast<const uint16_t*>(element), p = fraction_bits(dtype);
-  const int top = (1 << (15 - p)) - 1, exponent = bits >> p & top, fraction = bits % (1 << p);
-  double value =
-      std::ldexp(fraction + (exponent ? 1 << p : 0), std::max(exponent, 1) - top / 2 - p);
-  if (exponent == top) value = fraction ? NAN : INFINITY;
-  return bits >> 15 ? -value : value;
-}
-
-// Writes a value between 2^-4 and 2 in magnitude, or else an infinity or a NaN.
-void encode_random(DType dtype, uint64_t bits, bool finite, char* element) {
-  if (is_byte(dtype)) return void(*element = bits);
-  const int size = 8 * size_of(dtype);
-  const int p = size == 64 ? 52 : size == 32 ? 23 : fraction_bits(dtype);
-  const uint64_t top = (uint64_t{1} << (size - 1 - p)) - 1;
-  const uint64_t exponent = finite ? top / 2 - (bits >> 56) % 5 : top;
-  const uint64_t fraction = finite ? bits % (uint64_t{1} << p) : (bits & 1) << (p - 1);
-  const uint64_t value = (bits >> 55 & 1) << (size - 1) | exponent << p | fraction;
-  std::memcpy(element, &value, size / 8);
-}
 
 // Means that are not ties lie at least 2^-14 from one, which float64 leaves them.
 double rounded(double mean, const Rounding& rounding) {
@@ -228,6 +173,60 @@ struct RandomWeights {
 };
 
 }  // namespace
+
+// With `of_magnitudes`, negative taps count as positive, which bounds the rounding error.
+std::vector<double> oracle(const Call& call, std::vector<double> values, bool of_magnitudes) {
+  Shape shape = call.operand_shape;
+  for (size_t a = 0; a < call.axes.size(); ++a) {
+    const int64_t axis = call.axes[a], from = shape[axis], to = call.result_shape[axis];
+    const int64_t outer = volume(shape, 0, axis), inner = volume(shape, axis + 1);
+    const int64_t n = call.backward ? to : from, m = call.backward ? from : to;
+    std::vector<double> pooled(outer * to * inner);
+    for (int64_t i = 0; i < m; ++i) {
+      const Window window = window_of(call, a, n, m, i);
+      const double weight = call.divisor ? 1 : 1.0 / window.divisor;
+      for (int64_t o = 0; o < outer; ++o) {
+        for (size_t t = 0; t < window.cells.size(); ++t) {
+          const int64_t j = window.cells[t];
+          const double* src = &values[(o * from + (call.backward ? i : j)) * inner];
+          double* dst = &pooled[(o * to + (call.backward ? j : i)) * inner];
+          const double share = weight * window.weights[t];
+          for (int64_t c = 0; c < inner; ++c)
+            dst[c] += src[c] * (of_magnitudes ? std::abs(share) : share);
+        }
+      }
+    }
+    values.swap(pooled);
+    shape[axis] = to;
+  }
+  for (double& value : values) value /= call.divisor ? call.divisor : 1;
+  return values;
+}
+
+double decode(DType dtype, const char* element) {
+  if (dtype == DType::kI8) return static_cast<int8_t>(*element);
+  if (dtype == DType::kU8) return static_cast<uint8_t>(*element);
+  if (dtype == DType::kF64) return *reinterpret_cast<const double*>(element);
+  if (dtype == DType::kF32) return *reinterpret_cast<const float*>(element);
+  const int bits = *reinterpret_cast<const uint16_t*>(element), p = fraction_bits(dtype);
+  const int top = (1 << (15 - p)) - 1, exponent = bits >> p & top, fraction = bits % (1 << p);
+  double value =
+      std::ldexp(fraction + (exponent ? 1 << p : 0), std::max(exponent, 1) - top / 2 - p);
+  if (exponent == top) value = fraction ? NAN : INFINITY;
+  return bits >> 15 ? -value : value;
+}
+
+// Writes a value between 2^-4 and 2 in magnitude, or else an infinity or a NaN.
+void encode_random(DType dtype, uint64_t bits, bool finite, char* element) {
+  if (is_byte(dtype)) return void(*element = bits);
+  const int size = 8 * size_of(dtype);
+  const int p = size == 64 ? 52 : size == 32 ? 23 : fraction_bits(dtype);
+  const uint64_t top = (uint64_t{1} << (size - 1 - p)) - 1;
+  const uint64_t exponent = finite ? top / 2 - (bits >> 56) % 5 : top;
+  const uint64_t fraction = finite ? bits % (uint64_t{1} << p) : (bits & 1) << (p - 1);
+  const uint64_t value = (bits >> 55 & 1) << (size - 1) | exponent << p | fraction;
+  std::memcpy(element, &value, size / 8);
+}
 
 Call random_call(uint64_t seed, int64_t least_elements, int64_t most_elements) {
   Random random{std::mt19937_64(seed)};

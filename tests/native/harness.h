@@ -41,6 +41,11 @@ Call with_taps(Call call, uint64_t seed);
 // The same call as a weighted mean, which `check` gives random weights.
 Call with_weights(Call call, uint64_t seed);
 
+std::vector<double> oracle(const Call& call, std::vector<double> values,
+                           bool of_magnitudes = false);
+double decode(DType dtype, const char* element);
+void encode_random(DType dtype, uint64_t bits, bool finite, char* element);
+
 std::string describe(const Call& call);
 
 // Runs each pool on exactly sized buffers, the result poisoned, and exits if it departs from the

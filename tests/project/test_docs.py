@@ -9,7 +9,7 @@ import pytest
 from pages import PAGES, ROOT, run_examples
 
 import jaxpool
-from jaxpool._api import average, resize, weighted
+from jaxpool._api import average, moments, resize, weighted
 
 WITH_EXAMPLES = [name for name, page in PAGES.items() if "```python" in page.read_text()]
 
@@ -31,7 +31,9 @@ def test_links(name):
 
 
 @pytest.mark.parametrize(
-    "module", [average, resize, weighted, jaxpool.torch, jaxpool.onnx], ids=lambda m: m.__name__
+    "module",
+    [average, moments, resize, weighted, jaxpool.torch, jaxpool.onnx],
+    ids=lambda m: m.__name__,
 )
 def test_docstring_examples(module):
     results = doctest.testmod(module, extraglobs={"jnp": jnp})

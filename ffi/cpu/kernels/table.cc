@@ -36,6 +36,8 @@ JAXPOOL_TABLE(JAXPOOL_DECLARE)
 void plan_weigh(const Weighing&, Program&);
 double read_element(DType, const void*, int64_t);
 void write_element(DType, void*, int64_t, double);
+// This is in moments/, whose kernels take no blocks.
+Run moment_kernel(const MomentKernel&);
 
 namespace {
 
@@ -76,6 +78,7 @@ extern const InstructionSet JAXPOOL_KERNELS{
     JAXPOOL_ISA::any_kernel<&JAXPOOL_ISA::Kernel::takes_whole>,
     JAXPOOL_ISA::plan_block,
     JAXPOOL_ISA::plan_weigh,
+    JAXPOOL_ISA::moment_kernel,
     JAXPOOL_ISA::read_element,
     JAXPOOL_ISA::write_element};
 }

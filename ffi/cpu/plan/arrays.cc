@@ -1,5 +1,6 @@
 #include "cpu/plan/arrays.h"
 
+#include "cpu/plan/moments.h"
 #include "cpu/weighing.h"
 
 namespace jaxpool::cpu {
@@ -26,6 +27,14 @@ std::vector<Array> arrays_of(const Problem& problem, DType result_type) {
                                              : int64_t{kFirstExtraArray});
   arrays[kOperand] = array_of(problem, problem.dtype, false, never);
   arrays[kResult] = array_of(problem, result_type, true, never);
+  if (const auto& moments = problem.moments) {
+    const Array operand = arrays[kOperand], result = arrays[kResult];
+    arrays.resize(moments->operands() + moments->results());
+    // Going backward, the inputs have the shape of the results.
+    for (int i = 0; i < moments->operands(); ++i)
+      arrays[operand_buffer(i)] = problem.backward && i < moments->inputs ? result : operand;
+    for (int i = 0; i < moments->results(); ++i) arrays[result_buffer(*moments, i)] = result;
+  }
   if (problem.weighted) {
     const DType sums = sum_type(problem.dtype);
     const auto where_shared = [](const Axis& axis) { return axis.shares_weights; };

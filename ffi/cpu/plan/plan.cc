@@ -27,8 +27,8 @@ Plan make_plan(Problem problem, DType result_type, const InstructionSet& isa) {
 // How many parts to sum axis 1 in, if it is a single window.
 int64_t parts_of(const Problem& problem) {
   const Axis& axis = problem.axes[1];
-  if (problem.backward || problem.rounding || problem.weighted || !is_global(axis) ||
-      problem.axes[0].size >= kEnoughItems || !has_uniform_divisors(problem)) {
+  if (problem.backward || problem.rounding || problem.weighted || problem.moments ||
+      !is_global(axis) || problem.axes[0].size >= kEnoughItems || !has_uniform_divisors(problem)) {
     return 1;
   }
   const int64_t sources = problem.source_elements();
@@ -55,7 +55,8 @@ std::vector<Plan> make_plans(Problem problem, const InstructionSet& isa) {
     return plans;
   }
 
-  merge_global_axes(problem);
+  // The kernels for moments need the lanes of an inner axis to fill their vectors.
+  if (!problem.moments || problem.backward) merge_global_axes(problem);
   const int64_t wanted = parts_of(problem);
   if (wanted <= 1) {
     plans.push_back(make_plan(std::move(problem), dtype, isa));

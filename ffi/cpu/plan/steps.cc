@@ -4,6 +4,7 @@
 
 #include "cpu/plan/areas.h"
 #include "cpu/plan/borders.h"
+#include "cpu/plan/moments.h"
 
 namespace jaxpool::cpu {
 namespace {
@@ -113,7 +114,8 @@ bool pads_with_zero_point(const Problem& problem) {
 
 bool needs_prologue(const Plan& plan) {
   const Problem& problem = plan.problem;
-  if (plan.steps.empty() || problem.weighted || pads_with_zero_point(problem)) return true;
+  if (plan.steps.empty() || problem.weighted || problem.moments || pads_with_zero_point(problem))
+    return true;
   // A few sources do not fill a vector, and only a buffer can be read past its end.
   const Step& first = plan.steps[0];
   return first.end - first.begin == 1 && lanes_of(problem, first) < plan.width &&
@@ -123,12 +125,17 @@ bool needs_prologue(const Plan& plan) {
 }  // namespace
 
 void choose_steps(Plan& plan, const InstructionSet& isa) {
-  const Step all{Role::kPool, 1, static_cast<int>(plan.problem.axes.size()) - 1};
-  plan.is_taken_whole = can_share_a_step(plan.problem, all) && isa.takes_whole(shape_of(plan, all));
+  const Problem& problem = plan.problem;
+  if (problem.moments && !problem.backward) {
+    plan.steps = moment_steps(plan);
+    return;
+  }
+  const Step all{Role::kPool, 1, static_cast<int>(problem.axes.size()) - 1};
+  plan.is_taken_whole = can_share_a_step(problem, all) && isa.takes_whole(shape_of(plan, all));
   plan.steps = plan.is_taken_whole ? std::vector{all} : pooling_steps(plan, isa);
   if (!plan.is_taken_whole && needs_prologue(plan))
     plan.steps.insert(plan.steps.begin(), {Role::kPrologue});
-  if (plan.problem.weighted) plan.steps.push_back({Role::kEpilogue});
+  if (problem.weighted || problem.moments) plan.steps.push_back({Role::kEpilogue});
 }
 
 }  // namespace jaxpool::cpu

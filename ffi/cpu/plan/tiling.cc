@@ -3,12 +3,13 @@
 #include <algorithm>
 
 #include "cpu/plan/areas.h"
+#include "cpu/plan/moments.h"
 
 namespace jaxpool::cpu {
 namespace {
 
 // A buffer should stay in the first-level cache. But short rows stream badly from memory, so rows
-// are cut only to keep it in the second.
+// are cut only to keep it in the second. Local moments always use that.
 constexpr double kSmallBuffer = 24 << 10, kLargeBuffer = 96 << 10;
 constexpr double kWeightedBuffer = 240 << 10;  // the prologue's buffer must hold the halo too
 // A tile reads and writes at most this many buffers' worth, which leaves enough tiles to share out.
@@ -36,16 +37,17 @@ class Tiler {
     for (int d = 0; d < rank_; ++d) tile_[d] = results(d);
     for (int d = 0; d < rank_; ++d) {
       const bool cuts_rows = d >= rank_ - 2 && (d > 1 || tile_[0] > 1);
-      const double budget = !cuts_rows          ? kSmallBuffer
-                            : problem_.weighted ? kWeightedBuffer
-                                                : kLargeBuffer;
+      const double budget = !cuts_rows && !problem_.moments ? kSmallBuffer
+                            : problem_.weighted             ? kWeightedBuffer
+                                                            : kLargeBuffer;
       if (bytes() <= budget) break;
       const int64_t fits = most_within(d, budget), unit = multiple(d);
       const int64_t least = std::max(least_results(d), unit);
       const int64_t count =
           least > fits ? std::max<int64_t>(results(d) / least, 1) : ceil_div(results(d), fits);
       tile_[d] = std::min(ceil_div(ceil_div(results(d), count), unit) * unit, results(d));
-      if (bytes() <= std::min(2 * budget, kLargeBuffer) || least <= fits) break;
+      const double allowed = problem_.moments ? 2 * budget : std::min(2 * budget, kLargeBuffer);
+      if (bytes() <= allowed || least <= fits) break;
     }
   }
 
@@ -76,12 +78,19 @@ class Tiler {
     return s;
   }
 
+  int arrays_after(size_t step) const {
+    const std::optional<Moments>& moments = problem_.moments;
+    if (!moments) return 1;
+    if (plan_.steps[step].role != Role::kPrologue) return arrays_between_steps(*moments);
+    return problem_.backward ? moments->gradients : moments->inputs;
+  }
+
   double bytes() const {
     // Sources that tiles share are still in the cache, so only their share counts as traffic.
     const double share = static_cast<double>(problem_.bytes()) / problem_.result_elements();
     double most = volume(plan_.steps.size()) * share / kTrafficPerBuffer;
     for (size_t s = 1; s < plan_.steps.size(); ++s) {
-      most = std::max(most, volume(s) * size_of(sum_type(problem_.dtype)));
+      most = std::max(most, volume(s) * size_of(sum_type(problem_.dtype)) * arrays_after(s - 1));
     }
     return most;
   }
@@ -100,6 +109,9 @@ class Tiler {
     if (s == 0 && problem_.backward && !has_uniform_divisor(axis) && halo > kLongestPlannedHalo)
       return halo / kTilesPerLongHalo;
     if (s > 0 && axis.mode == Mode::kWrap) return results(d);  // each end reads the other
+    // The prologue of moments is cheap beside their pooling.
+    if (problem_.moments && s == (plan_.steps[0].role == Role::kPrologue))
+      return s > 0 || is_scanned(plan_, d) ? halo : 1;
     if (s == 0)
       return !axis.adaptive() && !axis.taper && most_taps(axis, true) >= kLeastSharedOverlap ? halo
                                                                                              : 1;

@@ -1,6 +1,7 @@
 #include "cpu/runtime/handler.h"
 
 #include "binding.h"
+#include "cpu/plan/moments.h"
 #include "cpu/runtime/cache.h"
 #include "cpu/runtime/job.h"
 #include "cpu/runtime/rescaling.h"
@@ -28,8 +29,11 @@ struct Cpu {
   // `redo` is called if a number overflowed or underflowed.
   static ffi::Future start(ffi::ThreadPool pool, const Problem& problem, const Addresses& arrays,
                            std::function<void()> redo = {}) {
-    advise_huge_pages(const_cast<void*>(arrays[kResult]),
-                      problem.result_elements() * size_of(problem.result_type()));
+    for (int i = 0; i < (problem.moments ? problem.moments->results() : 1); ++i) {
+      const void* const result = arrays[i ? result_buffer(*problem.moments, i) : kResult];
+      advise_huge_pages(const_cast<void*>(result),
+                        problem.result_elements() * size_of(problem.result_type()));
+    }
     const auto promise = std::make_shared<ffi::Promise>();
     auto done = [promise, redo = std::move(redo)](std::exception_ptr error, bool left_range) {
       try {
@@ -82,6 +86,42 @@ ffi::Future handle_weighted(ffi::ThreadPool pool, ffi::AnyBuffer operand, ffi::A
   }
 }
 
+template <bool kBackward>
+ffi::Future handle_moments(ffi::ThreadPool pool, ffi::RemainingArgs operands,
+                           ffi::RemainingRets results, ffi::Dictionary attributes) {
+  try {
+    const Moments moments = read_moments(kBackward, results.size(), XlaAttributes{attributes});
+    if (operands.size() != static_cast<size_t>(moments.operands()) ||
+        results.size() != static_cast<size_t>(moments.results()))
+      throw std::invalid_argument("the numbers of operands and results do not match the inputs");
+    const auto operand = [&](int i) { return *operands.get<ffi::AnyBuffer>(i); };
+    const auto result = [&](int i) { return **results.get<ffi::AnyBuffer>(i); };
+    const ffi::AnyBuffer sources = operand(moments.operands() - 1);
+    Call call = call_of(sources, result(0), attributes, kBackward);
+    call.moments = moments;
+    const Problem problem = make_problem(call);
+    Addresses arrays{};
+    const auto place = [&](int64_t buffer, const ffi::AnyBuffer& array,
+                           const ffi::AnyBuffer& like) {
+      if (array.element_type() != like.element_type() || !(array.dimensions() == like.dimensions()))
+        throw std::invalid_argument("the operands or the results differ in shape or dtype");
+      arrays[buffer] = array.untyped_data();
+    };
+    for (int i = 0; i < moments.operands(); ++i)
+      place(operand_buffer(i), operand(i), kBackward && i < moments.inputs ? result(0) : sources);
+    for (int i = 0; i < moments.results(); ++i)
+      place(result_buffer(moments, i), result(i), result(0));
+    if (problem.result_elements() == 0) return Cpu::finish(ffi::Error::Success());
+    return Cpu::start(pool, problem, arrays);
+  } catch (...) {
+    return Cpu::finish(current_error());
+  }
+}
+
+auto bind_moments() {
+  return ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().RemainingArgs().RemainingRets().Attrs();
+}
+
 auto bind_weighted() {
   using Any = ffi::AnyBuffer;
   return ffi::Ffi::Bind()
@@ -105,3 +145,7 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxpoolCpuWeightedForward, jaxpool::cpu::handle_we
                               jaxpool::cpu::bind_weighted());
 XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxpoolCpuWeightedBackward, jaxpool::cpu::handle_weighted<true>,
                               jaxpool::cpu::bind_weighted());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxpoolCpuMomentsForward, jaxpool::cpu::handle_moments<false>,
+                              jaxpool::cpu::bind_moments());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(JaxpoolCpuMomentsBackward, jaxpool::cpu::handle_moments<true>,
+                              jaxpool::cpu::bind_moments());

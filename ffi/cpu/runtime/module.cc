@@ -44,6 +44,8 @@ NB_MODULE(_cpu, module) {
   module.attr("backward") = jaxpool::capsule_of(JaxpoolCpuBackward);
   module.attr("weighted_forward") = jaxpool::capsule_of(JaxpoolCpuWeightedForward);
   module.attr("weighted_backward") = jaxpool::capsule_of(JaxpoolCpuWeightedBackward);
+  module.attr("moments_forward") = jaxpool::capsule_of(JaxpoolCpuMomentsForward);
+  module.attr("moments_backward") = jaxpool::capsule_of(JaxpoolCpuMomentsBackward);
   module.attr("INSTRUCTION_SET") = jaxpool::cpu::instruction_set().name;
   module.def("describe", jaxpool::cpu::describe);
 }

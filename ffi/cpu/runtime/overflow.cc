@@ -15,7 +15,8 @@ constexpr double kScale = 0x1p64;
 
 bool can_overflow_early(const Problem& problem) {
   const bool has_wide_range = !is_byte(problem.dtype) && problem.dtype != DType::kF16;
-  return has_wide_range && !problem.weighted && (problem.backward || problem.by_area);
+  return has_wide_range && !problem.weighted && !problem.moments &&
+         (problem.backward || problem.by_area);
 }
 
 void mend_overflow(const Schedules& schedules, Addresses arrays) {

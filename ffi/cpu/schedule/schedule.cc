@@ -6,7 +6,7 @@
 #include <unordered_set>
 #include <utility>
 
-#include "cpu/schedule/long_borders.h"
+#include "cpu/schedule/moments.h"
 #include "cpu/schedule/weights.h"
 
 namespace jaxpool::cpu {
@@ -52,36 +52,22 @@ class Recorder final : public Program {
   std::unordered_set<std::string_view> kept_;
 };
 
-// `maps` has the tile's place along each axis.
-void plan_tile(const Plan& plan, const std::vector<AxisMap>& maps, const InstructionSet& isa,
-               Program& program) {
-  const Problem& problem = plan.problem;
-  const auto view_of = [&](int64_t buffer) {
-    const Array& array = plan.arrays[buffer];
-    View view{{buffer, 0}, array.dtype, {}, array.pitches};
-    for (const AxisMap& map : maps)
-      view.extents.push_back((array.follows_results ? map.results() : map.sources()).size());
-    return view;
-  };
-  const View result = view_of(kResult);
-  View src = view_of(kOperand);
+void plan_tile(const Tile& tile) {
+  const Plan& plan = tile.plan;
+  if (plan.problem.moments)
+    return plan.problem.backward ? plan_moment_gradients(tile) : plan_moments(tile);
+  View src = tile.view_of(kOperand);
   for (size_t s = 0; s < plan.steps.size(); ++s) {
     const Step& step = plan.steps[s];
-    View dst = result;
-    if (s + 1 < plan.steps.size()) {
-      std::vector<int64_t> extents = src.extents;
-      for (int d = step.begin; d < step.end; ++d) extents[d] = result.extents[d];
-      dst = in_buffer(s, extents, plan, program);
+    const View dst = s + 1 == plan.steps.size()
+                         ? tile.view_of(kResult)
+                         : in_buffer(s, tile.extents_after(step, src), plan, tile.program);
+    if (!plan.problem.weighted || step.role == Role::kPool) {
+      tile.pool(step, src, dst);
+    } else if (!dst.empty()) {
+      plan_weights(plan, step, src, dst, tile.isa, tile.program);
     }
-    const View from = std::exchange(src, dst);
-    if (dst.empty()) continue;
-    if (problem.weighted && step.role != Role::kPool) {
-      plan_weights(plan, step, from, dst, isa, program);
-    } else if (maps[step.begin].meets_border() && Borders{problem.axes[step.begin]}.are_long()) {
-      plan_long_borders(plan, maps, step, from, dst, isa, program);
-    } else {
-      plan_step(plan, maps, step, from, dst, isa, program);
-    }
+    src = dst;
   }
 }
 
@@ -121,7 +107,7 @@ Schedule::Schedule(Plan from, const InstructionSet& isa)
       each /= unlike[d].size();
       maps.push_back(unlike[d][k / each % unlike[d].size()]);
     }
-    plan_tile(plan, maps, isa, recorder);
+    plan_tile({plan, maps, isa, recorder});
     recorder.borrowed.release();
   }
 }

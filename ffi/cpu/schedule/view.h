@@ -35,6 +35,20 @@ inline std::vector<int64_t> pitches_of(const std::vector<int64_t>& extents) {
   return pitches;
 }
 
+// Where each element of the listed axes starts, with the first of them innermost.
+inline std::vector<int64_t> starts_of(const std::vector<int>& axes,
+                                      const std::vector<int64_t>& extents,
+                                      const std::vector<int64_t>& pitches) {
+  std::vector<int64_t> starts{0};
+  for (const int d : axes) {
+    const int64_t count = starts.size() * extents[d];
+    for (int64_t i = 0; static_cast<int64_t>(starts.size()) < count; ++i)
+      starts.push_back(starts[i] + pitches[d]);
+    starts.resize(count);
+  }
+  return starts;
+}
+
 // Room for sums.
 inline View in_buffer(int64_t buffer, std::vector<int64_t> extents, const Plan& plan,
                       Program& program) {

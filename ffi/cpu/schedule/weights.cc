@@ -20,13 +20,15 @@ void plan_weights(const Plan& plan, const Step& step, const View& src, const Vie
   };
   while (continues(0)) w.lanes *= dst.extents[d--];
   while (continues(w.cells)) w.cells *= dst.extents[d--];
-  std::vector<Weighing::RowStart> rows{{0, 0, 0}};
-  for (; d >= 0; --d) {
-    for (int64_t i = 0, more = rows.size() * (dst.extents[d] - 1); i < more; ++i) {
-      rows.push_back({rows[i].src + src.pitches[d], rows[i].dst + dst.pitches[d],
-                      rows[i].factor + pitches[d]});
-    }
-  }
+  std::vector<int> axes;
+  while (d >= 0) axes.push_back(d--);
+  const auto starts = [&](const std::vector<int64_t>& of) {
+    return starts_of(axes, dst.extents, of);
+  };
+  const std::vector<int64_t> from = starts(src.pitches), to = starts(dst.pitches),
+                             by = starts(pitches);
+  std::vector<Weighing::RowStart> rows;
+  for (size_t i = 0; i < to.size(); ++i) rows.push_back({from[i], to[i], by[i]});
   w.rows = rows.data(), w.row_count = rows.size();
   isa.weigh(w, program);
 }

@@ -65,7 +65,7 @@ def _border(x: jax.Array, position: int, width: Size, mode: PadMode, *, low: boo
     return cut(periods, position, copies * length - width if low else size, width)
 
 
-def _with_border(x: jax.Array, position: int, axis: FixedAxis) -> tuple[jax.Array, FixedAxis]:
+def with_border(x: jax.Array, position: int, axis: FixedAxis) -> tuple[jax.Array, FixedAxis]:
     """Concatenates the borders onto `x`, and returns it with the same windows over the result."""
     low, high = (max_size(pad, 0) for pad in (axis.pad_low, axis.pad_high))
     before = _border(x, position, low, axis.pad_mode, low=True)
@@ -146,7 +146,7 @@ def _periodic_sums(pool: Pool, x: jax.Array, position: int, axis: FixedAxis) -> 
         cycles, rest = divmod(axis.window, cycle)
         return first(cycle) * cycles + first(rest) if rest else first(cycle) * cycles
     if axis.windows * cycle >= axis.pad_low + axis.size + axis.pad_high:
-        x, axis = _with_border(x, position, axis)
+        x, axis = with_border(x, position, axis)
         return pool(x, Pooling((position,), (axis,), divisor=1.0))
     read = _taps_before(axis, axis.size + axis.pad_high)[:, None]
     return _listed_sums(x, position, axis, ceil_div(read - np.arange(cycle), cycle))
@@ -155,7 +155,7 @@ def _periodic_sums(pool: Pool, x: jax.Array, position: int, axis: FixedAxis) -> 
 def _tapered_sums(pool: Pool, x: jax.Array, position: int, axis: FixedAxis) -> jax.Array:
     """Sums of tapered windows, with borders of any width."""
     if axis.windows * axis.window >= axis.pad_low + axis.size + axis.pad_high:
-        x, axis = _with_border(x, position, axis)
+        x, axis = with_border(x, position, axis)
         return pool(x, Pooling((position,), (axis,), divisor=1.0))
     is_read = np.arange(axis.window) < _taps_before(axis, axis.size + axis.pad_high)[:, None]
     return _listed_sums(x, position, axis, is_read * np.array(axis.taps))
@@ -178,7 +178,7 @@ def _pool_padded(pool: Pool, x: jax.Array, pooling: Pooling, *, exact: bool) -> 
         y = (_tapered_sums if axis.taps else of_boxes)(pool, y, position, axis)
         rest = rest.with_axis(position, FixedAxis.tiled(axis.windows, 1)).undivided()
     for position, axis in rest.bordered_axes().items():
-        y, padded = _with_border(y, position, axis)
+        y, padded = with_border(y, position, axis)
         rest = rest.with_axis(position, padded)
     y = pool(y, rest)
     return division.divide(y, pooling, exact=exact) if wide else y

@@ -58,7 +58,7 @@ class ShardedPooling:
     """
 
     def __init__(self, pooling: Pooling, cells: Any, windows: Any) -> None:
-        self._pooling = self._local = pooling
+        self._pooling = self.local = pooling
         self._slabs: dict[int, Slabs] = {}
         # The mesh axes of each pooled axis whose windows stay sharded, by position.
         self._names: dict[int, tuple[str, ...]] = {}
@@ -83,29 +83,36 @@ class ShardedPooling:
             else:
                 local = AdaptiveAxis(axis.size // devices, axis.windows // devices, axis.by_area)
                 self._names[position] = names_of(split)
-            self._local = self._local.with_axis(position, local)
+            self.local = self.local.with_axis(position, local)
         self._cells = with_splits(cells, pooling.positions, cell_splits)
         self._windows = with_splits(windows, pooling.positions, window_splits)
 
-    def mapped(
-        self, f: Callable[[jax.Array], jax.Array], x: jax.Array, result: Any, *, backward: bool
-    ) -> jax.Array:
-        """Runs `f` on each shard of `x`, and gives the output the sharding of the aval `result`."""
+    def mapped(self, f: Callable[[Any], Any], x: Any, result: Any, *, backward: bool) -> Any:
+        """Runs `f` on each shard of `x`, and gives the output the sharding of the aval `result`.
+
+        Both may be lists of arrays that are sharded alike.
+        """
         before, after = (self._windows, self._cells) if backward else (self._cells, self._windows)
         mesh = before.mesh.abstract_mesh
         with jax.sharding.use_abstract_mesh(mesh):
             y = jax.shard_map(
                 f,
-                in_specs=before.spec,
+                in_specs=(before.spec,),
                 out_specs=after.spec,
                 axis_names=set(mesh.explicit_axes),
                 check_vma=False,
             )(jax.sharding.reshard(x, before))
             return jax.sharding.reshard(y, result.sharding)
 
+    def extended(self, x: jax.Array) -> jax.Array:
+        """One device's cells with their halos, which `local` pools."""
+        for position, slabs in self._slabs.items():
+            x = slabs.extend(x, position, self._names[position])
+        return x
+
     def cells_of_shard(self, g: jax.Array) -> tuple[Size, ...]:
         """The shape of one device's cells, given its shard `g` of the cotangent."""
-        shape = list(self._local.result_shape(g.shape, backward=True))
+        shape = list(self.local.result_shape(g.shape, backward=True))
         for position, slabs in self._slabs.items():
             shape[position] = slabs.cells
         return tuple(shape)
@@ -123,22 +130,17 @@ class ShardedPooling:
         )
         adds_halos = backward and any(any(slabs.halos) for slabs in self._slabs.values())
 
-        def extended(y: jax.Array) -> jax.Array:
-            for position, slabs in self._slabs.items():
-                y = slabs.extend(y, position, self._names[position])
-            return y
-
         def summed(y: jax.Array) -> jax.Array:
-            y = pool(extended(y), self._local.undivided())
+            y = pool(self.extended(y), self.local.undivided())
             # Going backward, every device already holds the whole cotangent of this sum, so there
             # is no psum to transpose.
             return lax.psum(y, self._summed) if self._summed and not backward else y
 
         dtype = pooling.result_dtype(x.dtype)
         if not divides_later:
-            return pool(extended(widen(x) if adds_halos else x), self._local).astype(dtype)
+            return pool(self.extended(widen(x) if adds_halos else x), self.local).astype(dtype)
         if pooling.area_axes():  # sums by area could overflow, so this is a mean of means
-            means = pool(extended(widen(x)), self._local)
+            means = pool(self.extended(widen(x)), self.local)
             devices = devices_of(self._cells, self._summed)
             if backward:
                 return (means / devices).astype(dtype)

@@ -46,7 +46,7 @@ def _counts(i: Indices, axis: Axis, count_include_pad: bool, dtype: np.dtype) ->
     )
 
 
-def _counts_by_axis(sums: jax.Array, pooling: Pooling, shards: Shards) -> Iterator[Any]:
+def counts_by_axis(sums: jax.Array, pooling: Pooling, shards: Shards = None) -> Iterator[Any]:
     """Each axis's factor of the divisor: a size, or an array that broadcasts to `sums`."""
     for position, axis in pooling.items():
         counts = shared_count(axis, pooling.count_include_pad)
@@ -63,7 +63,7 @@ def _counts_by_axis(sums: jax.Array, pooling: Pooling, shards: Shards) -> Iterat
 
 def whole_divisors(sums: jax.Array, pooling: Pooling, shards: Shards) -> jax.Array:
     """Each window's tap count in the integer dtype of `sums`, wrapping around on overflow."""
-    factors = (jnp.asarray(c).astype(sums.dtype) for c in _counts_by_axis(sums, pooling, shards))
+    factors = (jnp.asarray(c).astype(sums.dtype) for c in counts_by_axis(sums, pooling, shards))
     return functools.reduce(jnp.multiply, factors, jnp.ones((), sums.dtype))
 
 
@@ -71,7 +71,7 @@ def _factors(sums: jax.Array, pooling: Pooling, shards: Shards) -> list[Any]:
     """Arrays whose product is each window's divisor."""
     table = np.full((1,) * sums.ndim, pooling.divisor or 1.0)
     factors: list[Any] = []
-    for counts in _counts_by_axis(sums, pooling, shards) if pooling.divisor is None else ():
+    for counts in counts_by_axis(sums, pooling, shards) if pooling.divisor is None else ():
         if not isinstance(counts, int | float | np.ndarray):
             factors.append(jnp.array(counts, ndmin=sums.ndim))
         elif fits_table(table.size * np.size(counts)):

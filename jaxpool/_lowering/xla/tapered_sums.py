@@ -5,7 +5,7 @@ More go through a loop, so that compiling takes no longer for a long window.
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -66,13 +66,13 @@ def _is_mostly_padding(axis: FixedAxis) -> bool:
     return not is_static(axis.stride) or (axis.is_static and axis.span + axis.stride > most)
 
 
-def sums(x: jax.Array, position: int, axis: FixedAxis) -> jax.Array:
+def _reader(x: jax.Array, position: int, axis: FixedAxis) -> _Reader:
     def pick(offset: int | jax.Array) -> jax.Array:
         cells = axis.start_of(indices(axis.windows)) + offset
         return _picked(x, position, cells, (cells >= 0) & (cells < axis.data_end))
 
     if _is_mostly_padding(axis):
-        return _weighted_sum(pick, axis, x.dtype)
+        return pick
     length = axis.windows * axis.stride
     cropped = cut(x, position, 0, max_size(axis.data_end, 0))
     padded = cut(cropped, position, -axis.pad_low, length + axis.extent - 1)
@@ -82,7 +82,19 @@ def sums(x: jax.Array, position: int, axis: FixedAxis) -> jax.Array:
             _shifted(padded, position, offset, length), position, 0, axis.windows, axis.stride
         )
 
-    return _weighted_sum(read, axis, x.dtype)
+    return read
+
+
+def sums_of(
+    term: Callable[..., jax.Array], arrays: Sequence[jax.Array], position: int, axis: FixedAxis
+) -> jax.Array:
+    """The weighted sums of `term`, which is given the cell that a tap reads in each array."""
+    readers = [_reader(x, position, axis) for x in arrays]
+    return _weighted_sum(lambda at: term(*(read(at) for read in readers)), axis, arrays[0].dtype)
+
+
+def sums(x: jax.Array, position: int, axis: FixedAxis) -> jax.Array:
+    return sums_of(lambda cells: cells, [x], position, axis)
 
 
 def spread(g: jax.Array, position: int, axis: FixedAxis) -> jax.Array:
