@@ -3,11 +3,13 @@
 import pathlib
 import statistics
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 from matplotlib.figure import Figure
 
 from benchmarks.harness.timing import Comparison
 from benchmarks.suites.cliffs import Time
+from benchmarks.suites.programs import LIBRARIES
 from benchmarks.suites.rows import Result, mean_speedup
 
 _WORST = 5
@@ -106,6 +108,38 @@ def comparisons(found: Sequence[Comparison]) -> str:
         ratios = "; ".join(f"{other} {seconds / base:.2f}x" for other, seconds in others)
         lines.append([comparison.title, f"{name} {base * 1e3:.3g} ms", ratios])
     return table(["case", "time", "time of the others, relative to that"], lines)
+
+
+def programs(found: Sequence[dict[str, Any]]) -> str:
+    """Each entry has a title, and each contender's seconds and bytes."""
+    lines, speedups = [], []
+    for entry in found:
+        seconds, sizes = dict(entry["seconds"]), entry["bytes"]
+        own = seconds.pop("jaxpool")
+        others = [f"{seconds.pop(name) / own:.3g}x {name}" for name in LIBRARIES if name in seconds]
+        best = min(seconds, key=seconds.__getitem__)
+        speedups.append(seconds[best] / own)
+        memory = f"{sizes['jaxpool'] / sizes[best]:.2f}"
+        lines.append(
+            [
+                entry["title"],
+                f"{own * 1e3:.3g} ms",
+                f"{_ratio(speedups[-1])} {best}",
+                memory,
+                "; ".join(others),
+            ]
+        )
+    lines.append(["**mean**", "", _ratio(statistics.geometric_mean(speedups)), "", ""])
+    return table(
+        [
+            "program",
+            "time",
+            "speed-up over the best plain JAX",
+            "peak memory over its",
+            "over libraries",
+        ],
+        lines,
+    )
 
 
 def networks(found: Sequence[Comparison]) -> str:

@@ -44,6 +44,8 @@ def render(sections: Mapping[str, Any]) -> dict[str, str]:
             tables[name] = formats.cliff_pairs([(Time(**a), Time(**b)) for a, b in data])
         elif name == "cliff-search":
             tables[name] = formats.cliff_search([Time(**t) for t in data["times"]], data["seeds"])
+        elif name == "programs":
+            tables[name] = formats.programs(data)
         elif name == "networks":
             tables[name] = formats.networks([Comparison(**entry) for entry in data])
         elif name == "tapered":

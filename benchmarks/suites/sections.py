@@ -17,6 +17,7 @@ from benchmarks.suites import (
     context,
     eager,
     networks,
+    programs,
     quantized,
     rows,
     scaling,
@@ -60,6 +61,12 @@ def _compare(cases: Callable[[], timing.Cases], options: Options) -> Any:
     return found
 
 
+def _programs(options: Options) -> Any:
+    return [
+        {"title": entry["title"], **entry["seconds"]} for entry in _compare(programs.cases, options)
+    ]
+
+
 def _large_results(options: Options) -> Any:
     # A new process has the allocator's default settings.
     with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
@@ -81,6 +88,7 @@ def _cliff_search(options: Options) -> Any:
 SECTIONS: dict[str, Callable[[Options], Any]] = {
     "float32": functools.partial(_listed, "float32"),
     "bfloat16": functools.partial(_listed, "bfloat16"),
+    "programs": _programs,
     "context": functools.partial(_compare, context.cases),
     "networks": functools.partial(_compare, networks.cases),
     "blocks": functools.partial(_compare, blocks.cases),

@@ -148,6 +148,13 @@ def save_every_section(folder):
         "random": {"made-up": results},
         "networks": [{"title": "made-up; column", "seconds": {"jaxpool": 1, "flax": 2}}],
         "tapered": [{"title": "made-up", "seconds": {"jaxpool": 1, "slices": 2, "box": 1}}],
+        "programs": [
+            {
+                "title": "made-up",
+                "seconds": {"jaxpool": 1, "slices": 2, "dm_pix": 9},
+                "bytes": {"jaxpool": 1, "slices": 2},
+            }
+        ],
         "cliff-pairs": [[cliff, cliff | {"seconds": 5, "stopped": True}]],
         "cliff-search": {"seeds": [0], "times": [cliff]},
     }
