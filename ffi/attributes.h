@@ -48,7 +48,7 @@ Moments read_moments(bool backward, int64_t results, const Attributes& attribute
   if (inputs < 1 || inputs > 2 || results < 1 || results > (backward ? inputs : 5))
     throw std::invalid_argument("moments need one or two inputs, and results to match");
   return {static_cast<int>(inputs), backward ? static_cast<int>(results) : 0,
-          !backward || attributes.template get<bool>("reads_of_means"),
+          backward ? static_cast<int>(attributes.template get<int64_t>("zero_cotangents")) : 0,
           backward ? 0 : attributes.template get<int64_t>("ddof")};
 }
 

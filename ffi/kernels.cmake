@@ -16,7 +16,7 @@ set(sources
     plan/arrays plan/borders plan/moments plan/plan plan/steps plan/tiling
     runtime/cache runtime/isa runtime/job runtime/overflow runtime/rescaling
     schedule/axis_map schedule/blocks schedule/long_borders schedule/moment_windows
-    schedule/moments schedule/schedule schedule/weights)
+    schedule/moment_gradients schedule/moments schedule/schedule schedule/weights)
 list(TRANSFORM sources REPLACE ".+" "${ffi}/cpu/\\0.cc")
 add_library(jaxpool_cpu STATIC ${sources})
 target_link_libraries(jaxpool_cpu PUBLIC jaxpool_problem)

@@ -142,7 +142,8 @@ void check_weights(const Call& call) {
 }
 
 void check_moments(const Call& call) {
-  const auto [inputs, gradients, reads_of_means, ddof] = *call.moments;
+  const int64_t inputs = call.moments->inputs, gradients = call.moments->gradients,
+                ddof = call.moments->ddof;
   require(inputs >= 1 && inputs <= 2 && gradients <= inputs && (gradients > 0) == call.backward,
           "moments need one or two inputs, and at most as many gradients");
   require(ddof >= 0 && ddof < kLimit, "ddof is negative, or reaches 2^31");
@@ -315,8 +316,9 @@ Key key_of(const Problem& problem) {
       {static_cast<int64_t>(problem.dtype), problem.backward, problem.weighted, problem.by_area}};
   if (const auto& rounding = problem.rounding)
     key.second[1] = 2 + rounding->ties_away + 4 * rounding->zero_point;
-  if (const auto& m = problem.moments)
-    key.second[2] = 2 * m->inputs + 8 * m->gradients + m->reads_of_means + 32 * m->ddof;
+  const Moments m = problem.moments.value_or(Moments{0});
+  key.second.insert(key.second.end(),
+                    {m.inputs, m.gradients, m.zero_cotangents, m.ddof, m.always_in_float64});
   for (const Axis& a : problem.axes) {
     key.second.insert(key.second.end(),
                       {a.size, a.windows, a.window, a.stride, a.dilation, a.pad_low, a.data_end,

@@ -36,10 +36,11 @@ struct Rounding {
 // and of the variance for each gradient that it writes, and for two inputs that of their
 // covariance.
 struct Moments {
-  int inputs;                  // 1 or 2
-  int gradients = 0;           // those of the first inputs, going backward
-  bool reads_of_means = true;  // if false, the means' cotangents count as 0, whatever they hold
+  int inputs;               // 1 or 2
+  int gradients = 0;        // those of the first inputs, going backward
+  int zero_cotangents = 0;  // a bit for each cotangent that counts as 0, whatever it holds
   int64_t ddof = 0;  // going forward, what each window loses from its effective number of taps
+  bool always_in_float64 = false;  // set for a second try, after float32 sums have overflowed
 
   int count() const { return inputs == 1 ? 2 : 5; }
   int operands() const { return gradients ? 3 * inputs + 2 * gradients - 1 : inputs; }

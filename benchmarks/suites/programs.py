@@ -37,8 +37,8 @@ class Tools:
 def ssim(tools: Tools, x: jax.Array, y: jax.Array) -> jax.Array:
     mean_x, mean_y, variance_x, variance_y, covariance = tools.moments(x, y)
     level, spread = mean_x**2 + mean_y**2 + 0.01**2, variance_x + variance_y + 0.03**2
-    alike = (level - (mean_x - mean_y) ** 2) * (2 * covariance + 0.03**2)
-    return (alike / (level * spread)).mean()
+    alike = (2 * mean_x * mean_y + 0.01**2) * (2 * covariance + 0.03**2)
+    return jnp.minimum(alike / (level * spread), 1).mean()
 
 
 def correlation(tools: Tools, x: jax.Array, y: jax.Array) -> jax.Array:

@@ -75,22 +75,26 @@ struct RowEnds {
 };
 
 // The elementwise work on either side of the transposed poolings of a gradient. Each row of `dst`
-// becomes (base + own_factor * own * of_own + other_factor * other * of_other) * scale. A product
-// is 0 if its second array holds 0, even beside a NaN.
+// becomes `scale` times the sum of `base` and of up to two products. A product is 0 where its
+// `change` is, even beside a NaN.
 struct GradientTerms {
-  Place dst, base, own, of_own, other, of_other;
-  double own_factor, other_factor, scale;
+  Place dst, base;
+  struct Product {
+    Place value, change;
+    double factor;
+  } products[2];
+  double scale;
   int64_t has_base, lanes;
-  // Each array lies either in a buffer or in one of the call's arrays, which have different rows.
-  const int64_t *dst_rows, *base_rows, *factor_rows;
+  // Where the rows start in `dst`, in the values, and in `base` and the changes.
+  const int64_t *dst_rows, *value_rows, *change_rows;
   int64_t row_count;
 };
 
 // Chooses the running half that takes one of those structs as its arguments.
 struct MomentKernel {
   enum Kind { kDirect, kScan, kScanPieces, kRowEnds, kGradientTerms } kind;
-  DType dtype;  // float32 or float64
-  int inputs = 1;
+  DType dtype;     // float32 or float64
+  int inputs = 1;  // or for `GradientTerms`, its products
   bool reads_spreads = false, sums_in_float64 = false;
   int64_t lanes = 1;  // the fewest that it will be given
   bool is_box = false;

@@ -53,21 +53,21 @@ class Call:
     `refuse` raises the errors, which name the argument, its value and the shape of the inputs.
     """
 
-    def __init__(self, inputs: ArrayLike) -> None:
+    def __init__(self, inputs: ArrayLike, name: str = "inputs") -> None:
         if not arrays.is_array(inputs):
-            raise TypeError(f"inputs must be an array, not {type(inputs).__name__}")
-        array = arrays.as_array("inputs", inputs)
+            raise TypeError(f"{name} must be an array, not {type(inputs).__name__}")
+        array, self._name = arrays.as_array(name, inputs), name
         self.shape: tuple[Size, ...] = array.shape
         self.dtype = array.dtype  # the dtype before `without_wrapping`
         if not arrays.holds_numbers(self.dtype):
-            self.refuse("inputs.dtype", self.dtype, "must hold numbers", TypeError)
+            self.refuse(f"{name}.dtype", self.dtype, "must hold numbers", TypeError)
         self.inputs = arrays.without_wrapping(array)
         self._given = inputs
 
     def refuse(
         self, name: str, value: object, reason: str, error: type[Exception] = ValueError
     ) -> NoReturn:
-        raise error(f"{name}={value!r} {reason} (inputs has shape {self.shape})")
+        raise error(f"{name}={value!r} {reason} ({self._name} has shape {self.shape})")
 
     def _static(self, name: str, value: object, entry: Any) -> Any:
         """`entry`, a part of the argument `value`, as a Python scalar if it is a 0-d array."""

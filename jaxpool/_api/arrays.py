@@ -32,7 +32,7 @@ _INSTEAD_OF_MASKED = {
     "mask": "jaxpool.masked_avg_pool(inputs, a.filled(False), ...)",
     "fill_value": "jaxpool.masked_avg_pool(inputs, mask, ..., fill_value=np.ma.filled(a, np.nan))",
 }
-_INSTEAD_OF_MASKED["y"] = _INSTEAD_OF_MASKED["inputs"]
+_INSTEAD_OF_MASKED["x"] = _INSTEAD_OF_MASKED["y"] = _INSTEAD_OF_MASKED["inputs"]
 
 
 def is_array(value: object) -> bool:

@@ -29,8 +29,9 @@ def pool_any_dtype(x: jax.Array, pooling: Pooling, implementation: Implementatio
 def moments_of_any_dtype(
     inputs: Sequence[jax.Array], pooling: Pooling, ddof: int, implementation: Implementation
 ) -> list[jax.Array]:
-    is_mixed = len({x.dtype for x in inputs}) > 1
-    dtype = result_dtype(jnp.result_type(*inputs)) if is_mixed else inputs[0].dtype
+    dtype = inputs[0].dtype
+    if dtype != inputs[-1].dtype:  # neither may be rounded to the other's half precision
+        dtype = jnp.promote_types(*(sum_dtype(x.dtype) for x in inputs))
     read = dtype if dtype in NATIVE_DTYPES else sum_dtype(dtype)
     inputs = jnp.broadcast_arrays(*(mesh_types.plainly_sharded(x).astype(read) for x in inputs))
     if len(inputs) == 2:

@@ -4,12 +4,14 @@ import functools
 from collections.abc import Callable, Hashable
 from typing import Any, Concatenate
 
+import numpy as np
+
 from jaxpool._api.arguments import Call
 from jaxpool._api.window import Window
 from jaxpool._core.dtypes import sum_dtype
 
 _MOST_KEPT = 1024
-_PLAIN_TYPES = frozenset({int, bool, float, str, type(None), Window})
+_PLAIN_TYPES = frozenset({int, bool, float, str, type(None), Window, np.int32, np.int64})
 
 
 class _NotPlainError(Exception):

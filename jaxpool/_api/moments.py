@@ -114,7 +114,7 @@ def cov_pool(
       >>> cov_pool(x, y, 2, axes=0).covariance.tolist()
       [-2.0, 2.0]
     """
-    call = Call(x)
+    call = Call(x, "x")
     if not arrays.is_array(y):
         raise TypeError(f"y must be an array, not {type(y).__name__}")
     other = arrays.without_wrapping(call.array("y", y, is_real=False))

@@ -1,6 +1,7 @@
 """Brings a `Window`'s taps into the form that the primitives take, and checks their divisors."""
 
 import dataclasses
+import functools
 import math
 from typing import NamedTuple
 
@@ -31,6 +32,7 @@ def scaled(window: Window, least: float) -> Scaled:
     return Scaled(tuple(np.where(abs(taps) < least, 0, taps).tolist()), 2.0**exponent)
 
 
+@functools.lru_cache(1024)  # for eager calls whose arguments memo.py cannot keep
 def least_divisor(axis: FixedAxis, count_include_pad: bool) -> float:
     """The smallest magnitude among the axis's factors of the divisor.
 

@@ -11,11 +11,12 @@ import jax
 
 # For each number of inputs, the two inputs that each spread is taken between.
 SPREADS = {1: [(0, 0)], 2: [(0, 0), (1, 1), (0, 1)]}
+_COVARIANCE = 4  # its place among the moments of two inputs
 
 
 def changed_by(inputs: int, varied: Sequence[int]) -> list[int]:
     """The moments that depend on the `varied` inputs, in the order that derivatives list them."""
-    return [m for i in varied for m in (i, inputs + i)] + [4] * (inputs - 1)
+    return [m for i in varied for m in (i, inputs + i)] + [_COVARIANCE] * (inputs == 2)
 
 
 class Linearized(NamedTuple):

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxpool._core.geometry import Axis, Size, is_static
+from jaxpool._core.geometry import Axis, FixedAxis, Size, is_static, max_size
 
 Indices = Any  # an integer array: NumPy's while tracing, or JAX's at run time
 
@@ -64,6 +64,11 @@ def cut(x: jax.Array, position: int, begin: Size, length: Size) -> jax.Array:
     return lax.pad(
         x, np.zeros((), x.dtype), replaced([(0, 0, 0)] * x.ndim, position, (low, high, 0))
     )
+
+
+def cropped(x: jax.Array, position: int, axis: FixedAxis) -> jax.Array:
+    """`x` without the cells that a negative `pad_high` crops."""
+    return cut(x, position, 0, max_size(axis.data_end, 0))
 
 
 def split_axis(x: jax.Array, position: int, begin: Size, rows: Size, length: Size) -> jax.Array:

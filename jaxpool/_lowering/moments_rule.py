@@ -128,6 +128,7 @@ def lower_backward(
     elif mesh_types.is_sharded(cells):
         f = on_each_shard
     else:
-        own = {"inputs": np.int64(params["inputs"]), "reads_of_means": params["reads_of_means"]}
+        bits = sum(is_zero << i for i, is_zero in enumerate(params["are_zero"]))
+        own = {"inputs": np.int64(params["inputs"]), "zero_cotangents": np.int64(bits)}
         return custom_call.lower(ctx, handlers.MOMENTS_BACKWARD_TARGET, operands, pooling, **own)
     return context.lower_function(ctx, f, *operands, has_several_results=True)

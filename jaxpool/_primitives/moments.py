@@ -54,13 +54,11 @@ def _tangents_from_poolings(*operands: jax.Array, inputs: int, **params: Any) ->
 
 
 def _gradients_from_poolings(
-    *operands: jax.Array, inputs: int, reads_of_means: bool, **params: Any
+    *operands: jax.Array, inputs: int, are_zero: Sequence[bool], **params: Any
 ) -> Arrays:
     splits = mesh_types.splits_of(jax.typeof(operands[0]), params["pooling"].positions)
     spread = functools.partial(plain.backward_p.bind, splits=splits, **params)
-    return moment_derivatives.gradients(
-        spread, Linearized.of(operands, inputs), reads_of_means=reads_of_means
-    )
+    return moment_derivatives.gradients(spread, Linearized.of(operands, inputs), are_zero=are_zero)
 
 
 def _forward_jvp(primals: Arrays, tangents: Sequence[Any], *, ddof: int, **params: Any) -> Any:
@@ -105,21 +103,15 @@ def _for_unknowns(operands: Sequence[Any], cotangents: Sequence[Any]) -> list[An
 
 def _tangent_transpose(cotangents: Sequence[Any], *operands: Any, **params: Any) -> list[Any]:
     at = Linearized.of(operands, params["inputs"])
-    of_means = range(0, 2 * len(at.changes), 2)
-    # Where the means are not used, an array that exists anyway stands in for their zeros.
-    reads_of_means = any(type(cotangents[m]) is not ad.Zero for m in of_means)
-    changes = [
-        ad.instantiate_zeros(g) if reads_of_means or m not in of_means else at.means[0]
-        for m, g in enumerate(cotangents)
-    ]
-    found = cotangent_p.bind(
-        *at.inputs, *at.means, *changes, reads_of_means=reads_of_means, **params
-    )
+    # An array that exists anyway stands in for each cotangent of 0, and is never read.
+    are_zero = tuple(type(g) is ad.Zero for g in cotangents)
+    changes = [at.means[0] if type(g) is ad.Zero else g for g in cotangents]
+    found = cotangent_p.bind(*at.inputs, *at.means, *changes, are_zero=are_zero, **params)
     return _for_unknowns(operands, found)
 
 
 def _cotangent_transpose(
-    cotangents: Sequence[Any], *operands: Any, reads_of_means: bool, **params: Any
+    cotangents: Sequence[Any], *operands: Any, are_zero: Sequence[bool], **params: Any
 ) -> list[Any]:
     at = Linearized.of(operands, params["inputs"])
     found = tangent_p.bind(*at.inputs, *at.means, *map(ad.instantiate_zeros, cotangents), **params)

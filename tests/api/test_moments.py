@@ -154,6 +154,31 @@ def test_x_and_y_broadcast_and_promote():
     assert cov_pool(pd.Series([1, 3]), np.array([0, 4], ">f4"), 2, axes=0).covariance == 2
 
 
+@pytest.mark.parametrize("other", ["bfloat16", "float16", "float8_e4m3fn", "uint8"])
+def test_an_input_is_not_rounded_to_the_others_dtype(other):
+    found = cov_pool(jnp.array([10001, 10003, 70000]), jnp.array([1, 2, 5], other), 2, axes=0)
+    assert (found.mean_x.tolist(), found.variance_x[0]) == ([10002, 40001.5], 1)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("place", range(3))
+def test_the_lowest_float_as_a_marker_for_no_data(dtype, place, implementation):
+    x = np.array([[1, 2, 3]] * 2, dtype)
+    x[0, place] = np.finfo(dtype).min
+    with jax.enable_x64(dtype == "float64"):
+        mean, variance = var_pool(x, 3, axes=1, implementation=implementation)
+    np.testing.assert_allclose(mean, [[x.min() / 3], [2]], rtol=1e-6)
+    assert variance[0] == np.inf if dtype == "float32" else not np.isfinite(variance[0])
+    np.testing.assert_allclose(variance[1], 2 / 3, rtol=1e-6)
+
+
+@pytest.mark.parametrize("tap", [1e-6, 1e-9])
+def test_ddof_that_leaves_almost_nothing(tap, implementation):
+    x, taps = np.float32([0, 1, 3]), [1, 1, tap]
+    found = var_pool(x, Window(taps), axes=0, ddof=2, implementation=implementation)
+    np.testing.assert_allclose(found.variance, np.cov(x, aweights=taps, ddof=2), rtol=1e-5)
+
+
 @pytest.mark.parametrize("shape, axes", [((0, 5, 2), 1), ((3, 2), ())])
 def test_nothing_to_pool(shape, axes, implementation):
     x = random_array(shape)

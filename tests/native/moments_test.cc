@@ -31,7 +31,8 @@ std::optional<Call> draw(test::Random& random) {
   if (call.backward) call.dtype = sum_type(call.dtype);
   const int inputs = random.between(1, 2);
   call.moments = {inputs, call.backward * static_cast<int>(random.between(1, inputs)),
-                  !call.backward || !random.one_in(3)};
+                  call.backward * static_cast<int>(random.bits() & random.bits() & 31)};
+  call.moments->always_in_float64 = random.one_in(6);
   try {
     const Problem problem = make_problem(call);
     for (const Axis& axis : problem.axes) {
@@ -65,8 +66,7 @@ std::vector<Values> expected(const Call& call, const std::vector<Values>& operan
   for (int g = 0; g < call.moments->gradients; ++g) {
     const Values &of_mean = operands[2 * inputs + 2 * g],
                  &of_variance = operands[2 * inputs + 2 * g + 1];
-    Values centred = plus(call.moments->reads_of_means ? of_mean : Values{}, -2,
-                          operands[inputs + g], of_variance);
+    Values centred = plus(of_mean, -2, operands[inputs + g], of_variance);
     if (inputs == 2) centred = plus(centred, -1, operands[3 - g], operands.back());
     results.push_back(plus(pool(centred), 2, operands[g], pool(of_variance)));
     if (inputs == 2) results[g] = plus(results[g], 1, operands[1 - g], pool(operands.back()));
@@ -90,6 +90,8 @@ void check(const Call& call, test::Random& random, std::map<std::string, int>& r
       operands[a].push_back(test::decode(call.dtype, data + i * size));
     }
     arrays[cpu::operand_buffer(a)] = data;
+    const int cotangent = a - 2 * moments.inputs;
+    if (cotangent >= 0 && moments.zero_cotangents >> cotangent & 1) operands[a].assign(count, 0);
   }
   const std::vector<Values> results = expected(call, operands);
   // The terms are this large. A cell's gradient has those of each of its windows.

@@ -80,7 +80,7 @@ def test_z_scores_of_pandas():
     series = pd.Series(x, dtype=float)
     rolling = series.rolling(20, min_periods=2)
     np.testing.assert_allclose(
-        recipe("z_scores")(x, 20), (series - rolling.mean()) / rolling.std(), atol=2e-3
+        recipe("z_scores")(x, 20), ((series - rolling.mean()) / rolling.std()).fillna(0), atol=2e-3
     )
 
 

@@ -58,12 +58,19 @@ def test_check_grads(count, implementation):
 
 
 @pytest.mark.parametrize("argnums", [0, 1, (0, 1)])
-@pytest.mark.parametrize("used", [[2], [4], [1, 3], [0, 1, 2, 3, 4]], ids=str)
+@pytest.mark.parametrize("used", [[0], [2], [4], [1, 3], [0, 1, 2, 3, 4]], ids=str)
 def test_gradient_of_any_moments_in_any_inputs(argnums, used):
     def gradient(f):
         return jax.jit(jax.grad(loss_of(lambda x, y: [f(x, y)[m] for m in used]), argnums))
 
     assert_all_close(gradient(function_of(CASE))(X, Y), gradient(plain_moments)(X, Y))
+
+
+def test_unused_moments_in_xla():
+    def gradient(f):
+        return jax.jit(jax.grad(lambda x, y: f(x, y)[0].sum() + f(x, y)[3].sum(), (0, 1)))(X, Y)
+
+    assert_all_close(gradient(function_of(CASE, "xla")), gradient(plain_moments))
 
 
 def test_hessian_and_the_transpose_of_a_vjp():

@@ -25,13 +25,13 @@ int arrays_between_steps(const Moments& moments) {
   return moments.gradients ? 2 * moments.gradients + moments.inputs - 1 : moments.count();
 }
 
-bool needs_float64_sums(const Axis& axis) {
+bool needs_float64_sums(const Problem& problem, const Axis& axis) {
   double over_share = axis.window;
   if (axis.taper) {
     const std::vector<double>& taps = axis.taper->taps();
     over_share = axis.taper->sum(0, axis.window) / *std::max_element(taps.begin(), taps.end());
   }
-  return axis.window * over_share > kMostAmplifiedRoundings;
+  return problem.moments->always_in_float64 || axis.window * over_share > kMostAmplifiedRoundings;
 }
 
 // With few lanes, the direct kernel's vectors run along the row, and the scan's cannot.
@@ -40,7 +40,7 @@ bool is_scanned(const Plan& plan, int d) {
   int64_t lanes = 1;
   for (size_t e = d + 1; e < axes.size(); ++e) lanes *= axes[e].size;
   return !axes[d].taper && most_taps(axes[d], true) >= kLeastScannedOverlap &&
-         (lanes >= plan.width || needs_float64_sums(axes[d]));
+         (lanes >= plan.width || needs_float64_sums(plan.problem, axes[d]));
 }
 
 // With few lanes, vectors run along the row, which needs all its windows to be alike.

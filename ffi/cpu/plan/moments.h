@@ -14,7 +14,7 @@ int64_t result_buffer(const Moments& moments, int result);
 int arrays_between_steps(const Moments& moments);
 
 // Whether float32 sums about a pivot could miss the promised accuracy along this axis.
-bool needs_float64_sums(const Axis& axis);
+bool needs_float64_sums(const Problem& problem, const Axis& axis);
 
 // Whether axis d has boxes that overlap enough to share their sums.
 bool is_scanned(const Plan& plan, int d);

@@ -27,6 +27,9 @@ struct Tile {
     return extents;
   }
 
+  // Plans a copy, which converts between the two dtypes and divides by nothing.
+  void copy(const View& src, const View& dst) const { pool({Role::kPrologue}, src, dst); }
+
   // Plans a step with the kernels of the table.
   void pool(const Step& step, const View& src, const View& dst) const {
     if (dst.empty()) return;

@@ -71,7 +71,8 @@ JAXPOOL_INLINE void unroll(F f) {
   unroll(f, std::make_integer_sequence<int, N>{});
 }
 
-// The same, for an `f` that also takes a plain int. Sanitizer builds then compile `f` only once.
+// The same, for an `f` that also takes a plain int. Builds without inlining, such as those of the
+// sanitizers, run a loop instead, so that they compile `f` only once.
 template <int N, class F>
 JAXPOOL_INLINE void each(F f) {
 #ifdef __NO_INLINE__

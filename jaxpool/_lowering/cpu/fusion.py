@@ -20,17 +20,21 @@ _MOST_SLICES = 16
 _MOST_REPEATS = 3
 _LEAST_HALF_CHANNELS = 32  # with fewer, XLA's reduce_window is far slower than the kernels
 
-# For each program that is being lowered, the poolings whose gradients are best left to XLA.
-_FUSING_GRADIENTS: weakref.WeakKeyDictionary[Any, set[Pooling]] = weakref.WeakKeyDictionary()
+# For each program that is being lowered, the poolings whose gradients are best left to XLA, each
+# with the shape of its operand.
+_FUSING_GRADIENTS: weakref.WeakKeyDictionary[Any, set[Any]] = weakref.WeakKeyDictionary()
 
 
 def fused_gradient(ctx: Any, _cotangent: Any, pooling: Pooling) -> Implementation:
     """The XLA form that beats the backward custom call by fusing with its consumer, if any.
 
     The consumer is not lowered yet. But it is the transpose of the forward pooling's producer,
-    which `fused_form` has already seen if both are in one program.
+    which `fused_form` has already seen if both are in one program. Equal poolings of equal shapes
+    cannot be told apart, which may cost a little speed.
     """
-    fuses = pooling in _FUSING_GRADIENTS.get(ctx.module_context.module, ())
+    fuses = (pooling, ctx.avals_out[0].shape) in _FUSING_GRADIENTS.get(
+        ctx.module_context.module, ()
+    )
     return "broadcast" if fuses and ctx.avals_in[0].dtype.itemsize >= 4 else None
 
 
@@ -57,7 +61,7 @@ def fused_form(ctx: Any, x: Any, pooling: Pooling) -> Implementation:
     channels = channels if is_static(channels) else _LEAST_HALF_CHANNELS
     is_disjoint = all(map(fixed_sums.is_disjoint, axes))
     if producers.has_elementwise and is_disjoint and taps <= _MOST_SLICES:
-        _FUSING_GRADIENTS.setdefault(ctx.module_context.module, set()).add(pooling)
+        _FUSING_GRADIENTS.setdefault(ctx.module_context.module, set()).add((pooling, operand.shape))
     if producers.has_contraction:
         # Fusion gains nothing if the contraction's result has another reader, as in a training
         # step, because the result is then stored anyway.

@@ -37,6 +37,11 @@ def fits_custom_call(pooling: Pooling) -> bool:
     )
 
 
+def _period(size: Size, mode: PadMode) -> Size:
+    """After how many positions a periodic border repeats itself."""
+    return max_size(2 * size - 2, 1) if mode == "reflect" else size * (1 + (mode == "symmetric"))
+
+
 def _border(x: jax.Array, position: int, width: Size, mode: PadMode, *, low: bool) -> jax.Array:
     """The `width` cells before or after `x`."""
     size = x.shape[position]
@@ -51,7 +56,7 @@ def _border(x: jax.Array, position: int, width: Size, mode: PadMode, *, low: boo
         )
     if mode == "reflect" and not is_static(size, width):
         # JAX's symbolic arithmetic takes minutes to count whole periods of this length.
-        length = max_size(2 * size - 2, 1)
+        length = _period(size, mode)
         phase = (indices(width) + (-width if low else size)) % length
         return jnp.take(x, jnp.minimum(phase, length - phase), position, mode="clip")
     period = x
@@ -80,12 +85,6 @@ def with_border(x: jax.Array, position: int, axis: FixedAxis) -> tuple[jax.Array
     )
 
 
-def _period(axis: FixedAxis) -> int:
-    """After how many positions a periodic border repeats itself."""
-    size = axis.size
-    return {"wrap": size, "symmetric": 2 * size}.get(axis.pad_mode, max(2 * size - 2, 1))
-
-
 def _taps_before(axis: FixedAxis, position: int) -> np.ndarray:
     """For each window, how many of its taps lie before index `position` of the unpadded axis."""
     starts = axis.start_of(np.arange(axis.windows))
@@ -102,9 +101,11 @@ def _listed_sums(x: jax.Array, position: int, axis: FixedAxis, weights: np.ndarr
     starts = axis.start_of(np.arange(axis.windows))[:, None]
     cells = starts + np.arange(weights.shape[1]) * axis.dilation
     if axis.pad_mode != "edge":
-        cells %= _period(axis)
+        cells %= _period(axis.size, axis.pad_mode)
         cells = np.where(
-            cells < axis.size, cells, mirrored(cells - _period(axis), 0, axis.pad_mode)
+            cells < axis.size,
+            cells,
+            mirrored(cells - _period(axis.size, axis.pad_mode), 0, axis.pad_mode),
         )
     taps = jnp.take(x, cells.clip(0, axis.size - 1), position, mode="clip")
     return _times(taps, along(weights, position, x.ndim)).sum(position + 1)
@@ -129,7 +130,7 @@ def _periodic_sums(pool: Pool, x: jax.Array, position: int, axis: FixedAxis) -> 
     A window's taps repeat in a cycle, so one cycle is summed and multiplied by the number of
     cycles.
     """
-    period = _period(axis)
+    period = _period(axis.size, axis.pad_mode)
     cycle = min(axis.window, period // math.gcd(period, axis.dilation))  # taps that can differ
 
     def first(taps: int, windows: int = axis.windows, skipped: int = 0) -> jax.Array:
@@ -145,20 +146,16 @@ def _periodic_sums(pool: Pool, x: jax.Array, position: int, axis: FixedAxis) -> 
     if cycle < axis.window:
         cycles, rest = divmod(axis.window, cycle)
         return first(cycle) * cycles + first(rest) if rest else first(cycle) * cycles
-    if axis.windows * cycle >= axis.pad_low + axis.size + axis.pad_high:
-        x, axis = with_border(x, position, axis)
-        return pool(x, Pooling((position,), (axis,), divisor=1.0))
-    read = _taps_before(axis, axis.size + axis.pad_high)[:, None]
-    return _listed_sums(x, position, axis, ceil_div(read - np.arange(cycle), cycle))
+    return _tap_by_tap(pool, x, position, axis)
 
 
-def _tapered_sums(pool: Pool, x: jax.Array, position: int, axis: FixedAxis) -> jax.Array:
-    """Sums of tapered windows, with borders of any width."""
+def _tap_by_tap(pool: Pool, x: jax.Array, position: int, axis: FixedAxis) -> jax.Array:
+    """Sums every tap, with borders of any width. It writes them out, or lists the taps if fewer."""
     if axis.windows * axis.window >= axis.pad_low + axis.size + axis.pad_high:
         x, axis = with_border(x, position, axis)
         return pool(x, Pooling((position,), (axis,), divisor=1.0))
     is_read = np.arange(axis.window) < _taps_before(axis, axis.size + axis.pad_high)[:, None]
-    return _listed_sums(x, position, axis, is_read * np.array(axis.taps))
+    return _listed_sums(x, position, axis, is_read * np.array(axis.taps or 1))
 
 
 def _pool_padded(pool: Pool, x: jax.Array, pooling: Pooling, *, exact: bool) -> jax.Array:
@@ -175,7 +172,7 @@ def _pool_padded(pool: Pool, x: jax.Array, pooling: Pooling, *, exact: bool) -> 
     y, rest = widen(x) if wide else x, pooling
     for position, axis in shrinking_first(wide.items()):
         of_boxes = _edge_sums if axis.pad_mode == "edge" else _periodic_sums
-        y = (_tapered_sums if axis.taps else of_boxes)(pool, y, position, axis)
+        y = (_tap_by_tap if axis.taps else of_boxes)(pool, y, position, axis)
         rest = rest.with_axis(position, FixedAxis.tiled(axis.windows, 1)).undivided()
     for position, axis in rest.bordered_axes().items():
         y, padded = with_border(y, position, axis)

@@ -5,7 +5,7 @@ import functools
 import jax
 
 from jaxpool._core.geometry import AdaptiveAxis, FixedAxis, Pooling, is_static
-from jaxpool._core.slicing import cut
+from jaxpool._core.slicing import cropped, cut
 from jaxpool._lowering.request import ArrayFunction, Request
 from jaxpool._lowering.xla import division
 
@@ -44,7 +44,7 @@ def with_static_attributes(request: Request) -> ArrayFunction | None:
         for position, axis in axes.items():
             tiles = AdaptiveAxis(axis.windows * axis.window, axis.windows)
             written = axis.without_padding() if is_static(axis.window, axis.stride) else tiles
-            x = cut(cut(x, position, 0, axis.data_end), position, -axis.pad_low, written.size)
+            x = cut(cropped(x, position, axis), position, -axis.pad_low, written.size)
             simpler = simpler.with_axis(position, written)
         return request.pool(x, simpler)
 

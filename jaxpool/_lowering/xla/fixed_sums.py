@@ -14,9 +14,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxpool._core.geometry import FixedAxis, Size, ceil_div, is_static, max_size
+from jaxpool._core.geometry import FixedAxis, Size, ceil_div, is_static
 from jaxpool._core.slicing import (
     along,
+    cropped,
     cut,
     every,
     indices,
@@ -61,12 +62,8 @@ def is_disjoint(axis: FixedAxis) -> bool:
     )
 
 
-def _cropped(x: jax.Array, position: int, axis: FixedAxis) -> jax.Array:
-    return cut(x, position, 0, max_size(axis.data_end, 0))
-
-
 def _uncropped(x: jax.Array, position: int, axis: FixedAxis) -> jax.Array:
-    return cut(_cropped(x, position, axis), position, 0, axis.size)
+    return cut(cropped(x, position, axis), position, 0, axis.size)
 
 
 def _windows(
@@ -82,7 +79,7 @@ def short_sums(x: jax.Array, axes: Axes) -> jax.Array:
     padding = [(0, 0)] * x.ndim
     for p, axis in axes.items():
         window[p], stride[p], dilation[p] = axis.window, axis.stride, axis.dilation
-        x = _cropped(x, p, axis)
+        x = cropped(x, p, axis)
         begin, length = -axis.pad_low, axis.without_padding().size
         if is_static(x.shape[p], begin, length):
             low = min(max(-begin, 0), length)
@@ -107,7 +104,7 @@ def sliced_sums(x: jax.Array, axes: Axes) -> jax.Array:
     partitioner miscompiles.
     """
     for p, axis in axes.items():
-        x = cut(_cropped(x, p, axis), p, -axis.pad_low, axis.span)
+        x = cut(cropped(x, p, axis), p, -axis.pad_low, axis.span)
     for p, axis in axes.items():
         starts, reach = range(0, axis.extent, axis.dilation), axis.span - axis.extent + 1
         taps = [lax.slice_in_dim(x, i, i + reach, axis.stride, p) for i in starts]
@@ -139,7 +136,7 @@ def short_spread(g: jax.Array, axes: Axes) -> jax.Array:
 def disjoint_sums(x: jax.Array, axes: Axes) -> jax.Array:
     """Sums disjoint windows of all `axes` in one reduction, which XLA does as a tree."""
     for p, axis in sorted(axes.items(), reverse=True):
-        x = split_axis(_cropped(x, p, axis), p, -axis.pad_low, axis.windows, axis.stride)
+        x = split_axis(cropped(x, p, axis), p, -axis.pad_low, axis.windows, axis.stride)
         x = cut(x, p + 1, 0, axis.window)
     return x.sum([p + i for i, p in enumerate(sorted(axes), 1)])
 
@@ -172,7 +169,7 @@ def sums(x: jax.Array, position: int, axis: FixedAxis) -> jax.Array:
     if not is_static(axis.window, axis.stride) or axis.window <= _BLOCK:
         return short_sums(x, {position: axis})
 
-    x, begin = _cropped(x, position, axis), -axis.pad_low
+    x, begin = cropped(x, position, axis), -axis.pad_low
     windows, taps, stride, dilation = axis.windows, axis.window, axis.stride, axis.dilation
 
     def of(y: jax.Array, *shape: Size) -> jax.Array:

@@ -1,5 +1,8 @@
 """The derivatives of local moments, as ordinary poolings between elementwise operations."""
 
+import functools
+from collections.abc import Sequence
+
 import jax
 import jax.numpy as jnp
 
@@ -26,18 +29,20 @@ def tangents(pool: ArrayFunction, at: Linearized) -> list[jax.Array]:
     return [*found, sum(of_covariance[1:], of_covariance[0])] if of_covariance else found
 
 
-def gradients(spread: ArrayFunction, at: Linearized, *, reads_of_means: bool) -> list[jax.Array]:
-    """The transpose of `tangents`. `spread` is that of its `pool`."""
+def gradients(spread: ArrayFunction, at: Linearized, are_zero: Sequence[bool]) -> list[jax.Array]:
+    """The transpose of `tangents`. `spread` is that of its `pool`.
+
+    The changes that `are_zero` marks count as 0, whatever they hold.
+    """
+    spread_of = functools.cache(lambda c: spread(at.changes[c]))
     found = []
-    shared = [(g, spread(g)) for g in at.changes[-1:]] if len(at.inputs) == 2 else []
     for own in range(len(at.changes) // 2):
-        of_mean, of_variance = at.changes[2 * own : 2 * own + 2]
-        terms = [(own, 2 * of_variance, 2 * spread(of_variance))]
-        terms += [(1 - own, *both) for both in shared]
-        centred = (of_mean if reads_of_means else 0) - sum(
-            _times(at.means[i], g) for i, g, _ in terms
-        )
+        # For each spread of this input: its place among the changes, its other input, its factor.
+        terms = [(2 * own + 1, own, 2), (-1, 1 - own, 1)][: len(at.inputs)]
+        terms = [term for term in terms if not are_zero[term[0]]]
+        centred = jnp.zeros_like(at.means[0]) if are_zero[2 * own] else at.changes[2 * own]
+        centred -= sum(k * _times(at.means[i], at.changes[c]) for c, i, k in terms)
         found.append(
-            spread(jnp.asarray(centred)) + sum(_times(at.inputs[i], g) for i, _, g in terms)
+            spread(centred) + sum(k * _times(at.inputs[i], spread_of(c)) for c, i, k in terms)
         )
     return found

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 
 from jaxpool._core.geometry import FixedAxis, Pooling, Size, is_static, max_size, shrinking_first
 from jaxpool._core.moments import SPREADS
-from jaxpool._core.slicing import along, cut, indices, split_axis
+from jaxpool._core.slicing import along, cropped, cut, indices, split_axis
 from jaxpool._lowering.xla import fixed_sums, tapered_sums
 
 _BLOCK = 16  # a longer box is made of blocks of this many taps
@@ -116,10 +116,7 @@ def moments(inputs: Sequence[jax.Array], pooling: Pooling) -> Sequence[jax.Array
         # Zero padding that counts is data, so it is written out.
         begin, end = axis.counted_range(pooling.count_include_pad)
         size = max_size(end - begin, 0)
-        found = [
-            cut(cut(x, position, 0, max_size(axis.data_end, 0)), position, begin, size)
-            for x in found
-        ]
+        found = [cut(cropped(x, position, axis), position, begin, size) for x in found]
         counted = along(jnp.ones(size, found[0].dtype), position, rank)
         axis = dataclasses.replace(axis, size=size, pad_low=axis.pad_low + begin, pad_high=0)
         _, *found = _along([counted, *found], position, axis, len(inputs))

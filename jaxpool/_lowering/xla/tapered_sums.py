@@ -13,7 +13,7 @@ import numpy as np
 from jax import lax
 
 from jaxpool._core.geometry import FixedAxis, Size, is_static, max_size
-from jaxpool._core.slicing import along, cut, every, indices, repeat
+from jaxpool._core.slicing import along, cropped, cut, every, indices, repeat
 
 _MOST_WRITTEN_TAPS = 32
 _TAPS_PER_TURN = 8  # each turn of the loop reads and writes the sums once
@@ -74,8 +74,7 @@ def _reader(x: jax.Array, position: int, axis: FixedAxis) -> _Reader:
     if _is_mostly_padding(axis):
         return pick
     length = axis.windows * axis.stride
-    cropped = cut(x, position, 0, max_size(axis.data_end, 0))
-    padded = cut(cropped, position, -axis.pad_low, length + axis.extent - 1)
+    padded = cut(cropped(x, position, axis), position, -axis.pad_low, length + axis.extent - 1)
 
     def read(offset: int | jax.Array) -> jax.Array:
         return every(

@@ -213,7 +213,7 @@ void add_call(const Block& block, const List<Outer>& outers, const List<Inner>& 
         if (block.lanes <= St::n && block.planes.count >= kNarrowPlanes)
           return irregular ? gather<St, kAny, kNarrowPlanes> : gather<St, false, kNarrowPlanes>;
       }
-      return irregular ? gather<St, kAny, 1> : gather < St, kAny && kIsFallback, 1 > ;
+      return irregular ? gather<St, kAny, 1> : gather<St, (kAny && kIsFallback), 1>;
     });
   program.add(run, &arguments, sizeof arguments);
 }

@@ -17,26 +17,24 @@ void write_row_ends(const void* arguments, Buffers buffers) {
   }
 }
 
-template <class S, int N, bool kHasOther>
+template <class S, int N, int kProducts>
 void add_gradient_terms(const void* arguments, Buffers buffers) {
   using V = Reg<S, N>;
   const GradientTerms t = *static_cast<const GradientTerms*>(arguments);
-  const S own_factor = t.own_factor, other_factor = t.other_factor, scale = t.scale;
   for (int64_t r = 0; r < t.row_count; ++r) {
     S* const dst = at<S>(buffers, t.dst) + t.dst_rows[r];
-    const auto with_base = [&](Place p) { return at<S>(buffers, p) + t.base_rows[r]; };
-    const auto with_factors = [&](Place p) { return at<S>(buffers, p) + t.factor_rows[r]; };
-    const S *const base = with_base(t.base), *const of_own = with_base(t.of_own),
-                   *const of_other = with_base(t.of_other), *const own = with_factors(t.own),
-                   *const other = with_factors(t.other);
+    const S *const base = at<S>(buffers, t.base) + t.change_rows[r], *values[2], *changes[2];
+    each<kProducts>([&](int k) JAXPOOL_LAMBDA {
+      values[k] = at<S>(buffers, t.products[k].value) + t.value_rows[r];
+      changes[k] = at<S>(buffers, t.products[k].change) + t.change_rows[r];
+    });
     for (int64_t i = 0;; i = min(i + N, t.lanes - N)) {
-      const auto product = [&](const S* factor, const S* of) JAXPOOL_LAMBDA {
-        const V second = load<N>(of + i);
-        return second != 0 ? load<N>(factor + i) * second : V{};
-      };
-      V sum = (t.has_base ? load<N>(base + i) : V{}) + product(own, of_own) * own_factor;
-      if (kHasOther) sum += product(other, of_other) * other_factor;
-      store<N>(dst + i, sum * scale);
+      V sum = t.has_base ? load<N>(base + i) : V{};
+      each<kProducts>([&](int k) JAXPOOL_LAMBDA {
+        const V change = load<N>(changes[k] + i);
+        sum += (change != 0 ? load<N>(values[k] + i) * change : V{}) * S(t.products[k].factor);
+      });
+      store<N>(dst + i, sum * S(t.scale));
       if (i + N >= t.lanes) break;
     }
   }
@@ -46,7 +44,9 @@ template <class S>
 Run unpooled_kernel(const MomentKernel& kernel) {
   if (kernel.kind == MomentKernel::kRowEnds) return write_row_ends<S>;
   const auto sized = [&](auto n) -> Run {
-    return kernel.inputs == 1 ? add_gradient_terms<S, n, false> : add_gradient_terms<S, n, true>;
+    return kernel.inputs == 0   ? add_gradient_terms<S, n, 0>
+           : kernel.inputs == 1 ? add_gradient_terms<S, n, 1>
+                                : add_gradient_terms<S, n, 2>;
   };
   return kernel.lanes >= kWidth<S> ? sized(Constant<kWidth<S>>{}) : sized(Constant<1>{});
 }

@@ -38,9 +38,10 @@ void sum_each_window(const void* arguments, Buffers buffers) {
 Run direct_moments(const MomentKernel& kernel) {
   return with_moment_types(kernel, [&](auto sums) -> Run {
     using Sums = decltype(sums);
-    constexpr bool kIsCommon = sizeof(typename Sums::V) == JAXPOOL_VECTOR_BYTES &&
-                               sizeof(typename Sums::A) == 4 && !kIsFallback;
-    return kernel.is_box ? sum_each_window<Sums, kIsCommon> : sum_each_window<Sums, false>;
+    // Only the commonest sums also get a form for boxes, which has no multiplications.
+    constexpr bool kHasBoxForm = sizeof(typename Sums::V) == JAXPOOL_VECTOR_BYTES &&
+                                 sizeof(typename Sums::A) == 4 && !kIsFallback;
+    return kernel.is_box ? sum_each_window<Sums, kHasBoxForm> : sum_each_window<Sums, false>;
   });
 }
 

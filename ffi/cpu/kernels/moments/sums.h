@@ -83,11 +83,14 @@ struct MomentSums {
   struct Pivot {
     V v[U][kInputs] = {};
 
-    // One that is not finite gives way to 0, so that the mean of an infinity stays infinite.
+    // One that is not finite gives way to 0, so that the mean of an infinity stays infinite. So
+    // does a huge one in float64, whose distances would overflow. Float32 sums get a second try
+    // instead.
     JAXPOOL_INLINE void read(const Arrays& arrays, int64_t i) {
       each<U * kInputs>([&](int k) JAXPOOL_LAMBDA {
         const V cell = arrays.read(k % kInputs, i, k / kInputs);
-        v[k / kInputs][k % kInputs] = cell - cell == 0 ? cell : V{};
+        const V enlarged = sizeof(S) == 8 ? cell * A(0x1p32) : cell;
+        v[k / kInputs][k % kInputs] = enlarged - enlarged == 0 ? cell : V{};
       });
     }
   };

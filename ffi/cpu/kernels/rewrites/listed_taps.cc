@@ -1,5 +1,6 @@
-// Short tapered windows on small planes. This has no loop of its own. It lists each result's
-// sources with their weights, for the kernels whose vectors or strips span several planes.
+// Short tapered windows, where one plane is too little work for the other kernels for taps: its
+// rows are short, or its lanes narrow. This has no loop of its own. It lists each result's sources
+// with their weights, for permute and the gather, which work on several planes at once.
 
 #include "cpu/kernels/many_lanes/tapered.h"
 #include "cpu/kernels/support/descriptor.h"
@@ -28,8 +29,7 @@ void plan_listed_taps(const Block& block, Program& program) {
 }
 
 constexpr int64_t kMostTaps = 7;
-// Beyond these sizes, in vectors, one plane is enough work for the kernels that take taps as they
-// are.
+// These count vectors. The first bounds lanes that fill one, and the second a row of fewer lanes.
 constexpr int64_t kMostLaneVectors = 4, kMostRowVectors = 8;
 constexpr int64_t kLeastPlanes = 4;  // the gather sums this many side by side
 

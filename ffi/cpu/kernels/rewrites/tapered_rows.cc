@@ -9,7 +9,8 @@ namespace jaxpool::cpu::JAXPOOL_ISA {
 namespace {
 
 constexpr int64_t kMostParts = 8;  // with a longer stride, splitting costs more than vectors gain
-// A row is planned in three parts if its ends fill a strip each, and what is between repays them.
+// The ends of a row are planned apart only if this many vectors lie between them. Each end takes at
+// least a strip.
 constexpr int64_t kLeastEndVectors = 4, kLeastInnerVectors = 48;
 
 class TaperedRows {
@@ -137,7 +138,8 @@ bool suits(const Profile& p) {
          w.grid.stride <= kMostParts && w.results >= 2 * w.period;
 }
 
-// Plans the results [begin, end) of a row at stride 1, whose source 0 used to be `first_source`.
+// Plans the results [begin, end) of a row at stride 1. The block starts `first_source` sources
+// later than its taps assume.
 void plan_part(const Block& block, int64_t begin, int64_t end, int64_t first_source,
                Program& program) {
   if (begin == end) return;
@@ -151,7 +153,8 @@ void plan_part(const Block& block, int64_t begin, int64_t end, int64_t first_sou
   TaperedRows(part, program).plan();
 }
 
-// At stride 1, most of a long row of sums needs no copy. Only its two ends meet any padding.
+// At stride 1, only the two ends of a row meet any padding. If the sources already have the type of
+// the sums, the rest of a long row is read where it lies.
 void plan_tapered_rows(const Block& block, Program& program) {
   const Windows& w = block.along;
   if (w.period * w.shift > 1 || block.src_type != sum_type(block.src_type) || !w.phases->count)
@@ -176,7 +179,8 @@ void plan_tapered_rows(const Block& block, Program& program) {
   Block inner = block;
   const int64_t skipped = (w.map ? w.map[low] : low) * w.src_pitch;
   inner.src = shifted(block.src, skipped, block.src_type), inner.readable -= skipped;
-  inner.scaling.all *= w.weights ? w.weights[low] : 1;
+  const double weight = w.weights ? w.weights[low] : 1;
+  inner.scaling.all *= block.scaling.divides ? 1 / weight : weight;
   inner.along.sources = high - low, inner.along.map = nullptr, inner.along.weights = nullptr;
   program.note("uncopied rows");
   plan_part(block, 0, begin, 0, program);
