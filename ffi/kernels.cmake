@@ -25,7 +25,7 @@ target_link_libraries(jaxpool_cpu PUBLIC jaxpool_problem)
 function(jaxpool_add_instruction_set isa vector_bytes)
   # The slowest to compile go first, so that no core idles at the end.
   set(sources
-      many_lanes/gather many_lanes/scan many_lanes/tapered many_lanes/short_tapered
+      many_lanes/gather many_lanes/scan many_lanes/tapered many_lanes/stretches many_lanes/short_tapered
       many_lanes/rolling_3x3 many_lanes/overlap moments/direct moments/scan moments/choice
       few_lanes/horizontal_sum few_lanes/halve few_lanes/halve_bytes few_lanes/pack
       few_lanes/permute few_lanes/slide

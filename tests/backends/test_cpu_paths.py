@@ -22,6 +22,7 @@ WIDEST = _cpu.INSTRUCTION_SET == "avx512"
 FUSED, ROLLING = "fused gather", "rolling 3x3"
 IS_FALLBACK = _cpu.INSTRUCTION_SET == "baseline" and platform.machine() == "x86_64"
 SHORT = "tapered" if IS_FALLBACK else "short tapered"
+STRETCHES = "gather" if IS_FALLBACK else "stretches"
 SLIDE = "slide" if WIDEST else "cascade"
 
 # A case, the most axes that one of its steps pools, and a kernel that it needs in each direction.
@@ -32,6 +33,7 @@ PATHS = [
     (fixed((2, 16, 15, 40), LAST, 5, 5), 2, FUSED, FUSED),
     (fixed((2, 6, 7, 9, 33), [1, 2, 3], 3, 3), 3, FUSED, FUSED),
     (fixed((2, 6, 6, 6, 32), [1, 2, 3], 2, 2), 3, FUSED, FUSED),
+    (fixed((2, 400, 64), [1], 5), 1, STRETCHES, STRETCHES),
     (fixed((1, 3000, 16), [1], 5, 3), 1, "gather", "gather"),
     (fixed((2, 9, 9, 64), LAST, 3, 1, 1, count_include_pad=False), 2, ROLLING, ROLLING),
     (fixed((2, 5, 56, 56), FIRST, 2, 2), 2, "halve", "halve"),

@@ -21,12 +21,12 @@ using Names = std::set<std::string>;
 Names expected_paths(const cpu::InstructionSet& isa) {
   Names names{"halve bytes",  "integer strips", "narrow gather", "long tapered", "weigh",
               "several axes", "parts",          "threads",       "long borders", "mirrored",
-              "areas",        "rounding",       "uncopied rows"};
+              "areas",        "rounding",       "uncopied rows", "stretches"};
   for (int row = 0; isa.kernel_name(row); ++row) names.insert(isa.kernel_name(row));
   if (isa.vector_bytes >= 32) names.insert("pack");
   if (isa.vector_bytes < 64) names.erase("slide");
 #ifdef __x86_64__
-  if (isa.vector_bytes < 32) names.erase("short tapered");
+  if (isa.vector_bytes < 32) names.erase("short tapered"), names.erase("stretches");
 #endif
   return names;
 }

@@ -2,6 +2,7 @@
 // is summed in registers.
 
 #include "cpu/kernels/many_lanes/gather.h"
+#include "cpu/kernels/many_lanes/stretches.h"
 #include "cpu/kernels/support/byte_strip.h"
 #include "cpu/kernels/support/descriptor.h"
 #include "cpu/kernels/support/interior.h"
@@ -18,6 +19,7 @@ constexpr int kNarrowPlanes = 4, kMostNarrowVectors = JAXPOOL_VECTOR_BYTES > 32 
 constexpr int64_t kMostPeriodVectors = 3;  // wider lanes stream better one result at a time
 constexpr int64_t kLeastOwnVectors = 8;    // shorter lanes join those of their neighbours
 constexpr int64_t kLeastRepeats = 4;       // fewer alike results do not repay a call of their own
+constexpr int64_t kLeastStretchVectors = 16;  // shorter runs do not repay a call of stretches.cc
 
 struct InnerTap {
   int64_t offset;  // from the result's first tap
@@ -173,6 +175,57 @@ List<Outer> extend(const List<Outer>& outers, const Windows& w, DType dtype, int
   return longer;
 }
 
+// Whether the sums are few taps of one buffer, stored once, in runs long enough for stretches.cc.
+bool are_stretches(const Block& block, const List<Outer>& outers, const List<Inner>& inners) {
+  // Sources that need converting gain nothing there.
+  if (block.src_type != DType::kF32) return false;
+  int64_t taps = 0, lanes = 0;
+  for (const Inner& inner : inners) {
+    if (inner.copies > 1) return false;
+    taps = max(taps, inner.count), lanes += inner.repeats * block.lanes;
+  }
+  for (const Outer& outer : outers) {
+    if (outer.places.size > 1 || outer.taps.size * taps > kMostStretchTaps) return false;
+    for (const OuterTap& tap : outer.taps) {
+      if (tap.row.buffer != block.src.buffer) return false;
+    }
+  }
+  const int64_t runs =
+      outers.size() * inners.size() == 1 && inners.back().repeats == 1 ? block.planes.count : 1;
+  return takes_stretches(block) &&
+         runs * lanes >= kLeastStretchVectors * width_of(block) * inners.size();
+}
+
+List<Stretch> stretches_of(const Block& block, const List<Outer>& outers, const List<Inner>& inners,
+                           Program& program) {
+  List<Stretch> stretches(program);
+  List<int64_t> offsets(program);
+  List<double> weights(program);
+  for (const Outer& outer : outers) {
+    for (const Inner& inner : inners) {
+      offsets.resize_down(0), weights.resize_down(0);
+      int64_t fresh = 0;
+      for (const OuterTap& tap : outer.taps) {
+        for (int64_t j = 0; j < inner.count; ++j) {
+          fresh |= (tap.is_fresh && j >= inner.count - fresh_taps(block.along)) << offsets.size();
+          offsets.add((tap.row.bytes - block.src.bytes) / size_of(block.src_type) +
+                      inner.taps[j].offset);
+          weights.add(tap.weight * inner.taps[j].weight);
+        }
+      }
+      stretches.add({outer.src + inner.src,
+                     outer.dst + inner.dst,
+                     block.lanes,
+                     {inner.repeats, inner.shift, block.along.dst_pitch},
+                     offsets.keep(),
+                     keep_numbers(weights.begin(), weights.size(), block, program),
+                     outer.factor * inner.factor,
+                     fresh});
+    }
+  }
+  return stretches;
+}
+
 void add_call(const Block& block, const List<Outer>& outers, const List<Inner>& inners,
               Program& program) {
   const Windows& w = block.along;
@@ -193,6 +246,10 @@ void add_call(const Block& block, const List<Outer>& outers, const List<Inner>& 
       w.step * w.src_pitch * size_of(block.src_type) >= kBytesAhead / 2 ? fresh_taps(w) : 1;
   for (int d = 0; d < block.outer_axes; ++d) streams *= fresh_taps(block.outer[d]);
   const Frame frame(block, program, streams);
+  if (are_stretches(block, outers, inners)) {
+    program.note("stretches");
+    return plan_stretches(block, frame, stretches_of(block, outers, inners, program), program);
+  }
   const Gather arguments{frame,
                          outers.keep(),
                          inners.keep(),
