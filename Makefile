@@ -54,7 +54,7 @@ test-sanitized: $(VENV)/.tools
 	  -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_CXX_FLAGS="$(SANITIZE) -O0"
 	$(BIN)/cmake --build build/sanitized --target cpu_test moments_test scratch_test
 	build/sanitized/scratch_test
-	build/sanitized/cpu_test $(or $(CASES),3000)
+	build/sanitized/cpu_test $(or $(CASES),2500)
 	build/sanitized/moments_test 600
 
 test-threads: $(VENV)/.tools

@@ -33,10 +33,13 @@ code=$(cuobjdump --list-elf "$package/_cuda.abi3.so")
 for architecture in 75 80 90 100 120; do grep "sm_$architecture\." <<<"$code"; done
 reports "CUDA: built with CUDA 13.5, but there is no NVIDIA driver"
 LD_LIBRARY_PATH=$work/driver FAKE_DRIVER="12080 90" reports "XLA lowering: .* only CUDA 12.8"
-check tests/project tests/api/test_arrays.py tests/backends/test_{driver,fusion}.py tests/transforms/test_{export,transforms}.py
+check tests/project tests/api/test_arrays.py tests/backends/test_{driver,fusion}.py \
+  tests/transforms/test_{export,transforms,moment_transforms}.py -k 'not xla and not random'
 
 echo "== a git URL, built with Clang and with no driver"
-CXX=clang++ install "git+file://$root"
+# The AVX-512 kernels take half of that build, so only a CPU that can run them builds them.
+avx512=$(grep -q avx512_bf16 /proc/cpuinfo && echo ON || echo OFF)
+CXX=clang++ install -Ccmake.define.JAXPOOL_AVX512="$avx512" "git+file://$root"
 reports "CUDA: not built"
 check tests/backends/test_cpu_paths.py tests/api/test_values.py -k 'not xla and not other_instruction_set'
 

@@ -42,6 +42,14 @@ def pytest_runtest_makereport(call):
 
 
 @pytest.fixture
+def quick_compiles():
+    """For tests of JAX's rules, not of arithmetic. LLVM's optimiser takes a third of their time."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
+
+
+@pytest.fixture
 def run_python(request, tmp_path, monkeypatch):
     """Runs a script in a new interpreter, outside the checkout, and returns what it printed.
 

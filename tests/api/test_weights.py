@@ -45,6 +45,7 @@ def test_random_weights(seed):
 @pytest.mark.parametrize(
     "dtype, implementation", [("float64", "ffi"), ("float64", "xla"), ("complex128", "ffi")]
 )
+@pytest.mark.usefixtures("quick_compiles")
 def test_gradients_of_inputs_and_weights(dtype, implementation):
     def pool(x, w):
         options = {"pad_mode": ("constant", "wrap"), "implementation": implementation}
@@ -236,6 +237,7 @@ IN_AXES = [*itertools.product([None, 0, 2], [None, 3], [None, 0])][1:]
     [*itertools.product(IN_AXES, ["ffi"]), *itertools.product(IN_AXES[1::3], ["xla"])],
     ids=str,
 )
+@pytest.mark.usefixtures("quick_compiles")
 def test_vmap_over_any_of_the_operands(in_axes, implementation):
     operands = [
         a[0] if axis is None else np.moveaxis(a, 0, axis)
@@ -253,6 +255,7 @@ def test_vmap_over_any_of_the_operands(in_axes, implementation):
 @pytest.mark.cpu
 @pytest.mark.parametrize("split", [(0,), (1,), (2,), (0, 1, 2)], ids=str)
 @pytest.mark.parametrize("kind", ["auto", "explicit", "manual"])
+@pytest.mark.usefixtures("quick_compiles")
 def test_any_of_the_operands_may_be_the_sharded_one(kind, split):
     axis_type = jax.sharding.AxisType.Auto if kind == "auto" else jax.sharding.AxisType.Explicit
     operands = [a if i in split else a[0] for i, a in enumerate(three_operands(4))]
@@ -300,6 +303,7 @@ def test_masks_make_no_copy_of_the_input(shape, axes, shared, window, dtype):
 
 @pytest.mark.cpu
 @pytest.mark.parametrize("seed", range(32))
+@pytest.mark.usefixtures("quick_compiles")
 def test_operands_that_are_sharded_differently(seed):
     rng = random.Random(seed)
     windows = rng.choice([(3, 1, "SAME"), (2, 2, "VALID"), (8, 8, "VALID")])
