@@ -184,7 +184,7 @@ def test_windows_shorter_than_a_vector_are_packed(window, rows, windows, rest):
 
 def test_the_call_that_the_design_page_walks_through():
     found = plan(fixed((8, 256, 256, 3), LAST, 5, 2, 2))
-    assert (found["axes_by_step"], found["kernels"]) == ([1, 1], {"gather", "permute"})
+    assert (found["axes_by_step"], found["kernels"]) == ([1, 1], {"gather", STRETCHES, "permute"})
     assert (found["tile"], found["tiles"], found["kinds"]) == ([1, 8, 128, 3], 128, 3)
 
 
