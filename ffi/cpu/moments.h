@@ -50,6 +50,7 @@ struct MomentStep {
   // correction.
   const double* effective_taps;
   double ddof;
+  int64_t src_gap, dst_gap;  // between the lanes of a vector, if the kernel is `in_pieces`
   // For the kernel that sums each window by itself.
   const MomentStretch* stretches;
   int64_t stretch_count;
@@ -58,8 +59,7 @@ struct MomentStep {
   const MomentSpan* spans;
   const int64_t* map;  // where each position lies among the sources, or null
   int64_t group_count, lanes, step, src_pitch, dst_pitch;
-  int64_t src_gap, dst_gap;  // between the pieces of a row, if the lanes of a vector are those
-  Place lower;               // holds the sums below the pivot for each window of a group
+  Place lower;  // holds the sums below the pivot for each window of a group
 };
 constexpr int64_t kMomentStripVectors = 2;  // no kernel sums more vectors side by side
 
@@ -92,12 +92,14 @@ struct GradientTerms {
 
 // Chooses the running half that takes one of those structs as its arguments.
 struct MomentKernel {
-  enum Kind { kDirect, kScan, kScanPieces, kRowEnds, kGradientTerms } kind;
+  enum Kind { kDirect, kScan, kRowEnds, kGradientTerms } kind;
   DType dtype;     // float32 or float64
   int inputs = 1;  // or for `GradientTerms`, its products
   bool reads_spreads = false, sums_in_float64 = false;
   int64_t lanes = 1;  // the fewest that it will be given
   bool is_box = false;
+  // With few lanes, those of a vector lie apart: in several results, or in several pieces of a row.
+  bool in_pieces = false;
 };
 
 }  // namespace jaxpool::cpu

@@ -129,10 +129,10 @@ int main(int argc, char** argv) {
   const int count = argc > 1 ? std::atoi(argv[1]) : 1000, first = argc > 2 ? std::atoi(argv[2]) : 0;
   std::map<std::string, int> reached;
   for (const cpu::InstructionSet* isa : test::tested_instruction_sets()) {
-    for (const char* path : {" short moments", " long moments", " scanned moments",
-                             " padded moments", " moment gradients"})
+    for (const char* path :
+         {" short moments", " long moments", " scanned moments", " padded moments",
+          " moment gradients", " strided moments", " moments in pieces"})
       reached[isa->name + std::string(path)] = 0;
-    reached[isa->name + std::string(" moments in pieces")] = 0;
   }
   for (int seed = first; seed < first + count; ++seed) {
     test::Random random{std::mt19937_64(seed)};

@@ -57,28 +57,70 @@ std::vector<double> effective_taps_of(const Layout& layout, const Tile& tile) {
   return products;
 }
 
+// How many pieces a vector would span, or 1 if the kernel's own lanes fill a register well enough.
+int64_t pieces_for(const MomentKernel& kernel, const Tile& tile) {
+  const int64_t width =
+      tile.isa.vector_bytes / (kernel.sums_in_float64 ? sizeof(double) : sizeof(float));
+  return 2 * kernel.lanes > width || kernel.lanes * size_of(kernel.dtype) >= 16 ? 1 : width;
+}
+
+// Makes the rows the repeats of each stretch, if they are evenly spaced and all alike.
+void repeat_over_rows(MomentStep& step, Program& program) {
+  const Rows& rows = step.rows;
+  const Loop loop{rows.count, rows.src[1] - rows.src[0], rows.dst[1] - rows.dst[0]};
+  for (int64_t r = 1; r < rows.count; ++r) {
+    if (rows.src[r] - rows.src[r - 1] != loop.src_pitch ||
+        rows.dst[r] - rows.dst[r - 1] != loop.dst_pitch ||
+        (step.effective_taps && step.effective_taps[r] != step.effective_taps[0]))
+      return;
+  }
+  std::vector<MomentStretch> stretches(step.stretches, step.stretches + step.stretch_count);
+  for (MomentStretch& stretch : stretches) stretch.repeats = loop;
+  step.stretches = keep(stretches, program), step.rows.count = 1;
+}
+
+// Where results do not join into long lanes, a vector spans several of them. At a stride, those are
+// neighbours. A lone result, such as one at the end of a row, joins the same one of other rows.
+void sum_each_window(const MomentAxis& along, const MomentStep& common, MomentKernel kernel,
+                     const Tile& tile) {
+  const bool is_long = needs_float64_sums(tile.plan.problem, along.axis);
+  for (const bool interior : {true, false}) {
+    MomentStep step = common;
+    kernel.lanes = along.list_stretches(kernel.sums_in_float64, interior, step, tile.program);
+    if (!kernel.lanes) continue;
+    const int64_t pieces = pieces_for(kernel, tile);
+    if (pieces > 1 && step.stretches->repeats.count == 1 && step.rows.count >= pieces)
+      repeat_over_rows(step, tile.program);
+    const Loop& repeats = step.stretches->repeats;
+    kernel.in_pieces = pieces > 1 && repeats.count >= pieces;
+    step.src_gap = repeats.src_pitch, step.dst_gap = repeats.dst_pitch;
+    add_call(kernel.in_pieces ? "strided moments"
+             : is_long        ? "long moments"
+                              : "short moments",
+             kernel, step, tile);
+  }
+}
+
 // With few lanes, the interior of each row is cut into pieces, which fill the vectors instead.
 void scan(const MomentAxis& along, MomentStep step, MomentKernel kernel, const Tile& tile) {
-  const auto add = [&](const char* name, Range part, MomentKernel::Kind kind) {
+  kernel.kind = MomentKernel::kScan;
+  const auto add = [&](const char* name, Range part) {
     if (!part.size()) return;
     const int64_t strip = kernel.lanes > 1 ? kMomentStripVectors : 1;
     const int64_t sums = tile.plan.problem.moments->count() * strip * tile.isa.vector_bytes;
     const int64_t most = along.list_groups(part, step, tile.program);
     step.lower = tile.program.reserve(kFirstScratch + tile.plan.steps.size(), most * sums);
-    kernel.kind = kind;
     add_call(name, kernel, step, tile);
   };
   const Range all = along.results, interior = along.interior();
-  const int64_t pieces = tile.isa.vector_bytes / sizeof(double), each = interior.size() / pieces;
+  const int64_t pieces = pieces_for(kernel, tile), each = interior.size() / pieces;
   // Each piece reads a whole window before its first result, so short ones would gain nothing.
-  const bool are_long = 2 * each >= most_taps(along.axis, true),
-             has_few_lanes = 2 * along.lanes <= pieces;
-  if (!(are_long && has_few_lanes && kernel.sums_in_float64))
-    return add("scanned moments", all, MomentKernel::kScan);
-  add("scanned moments", {all.begin, interior.begin}, MomentKernel::kScan);
-  add("scanned moments", {interior.begin + pieces * each, all.end}, MomentKernel::kScan);
+  if (pieces == 1 || 2 * each < most_taps(along.axis, true)) return add("scanned moments", all);
+  add("scanned moments", {all.begin, interior.begin});
+  add("scanned moments", {interior.begin + pieces * each, all.end});
   step.src_gap = each * along.axis.stride * along.src_pitch, step.dst_gap = each * along.dst_pitch;
-  add("moments in pieces", {interior.begin, interior.begin + each}, MomentKernel::kScanPieces);
+  kernel.in_pieces = true;
+  add("moments in pieces", {interior.begin, interior.begin + each});
 }
 
 void pool_moments(int d, const Views& src, const Views& dst, bool is_padded, const Tile& tile) {
@@ -103,13 +145,8 @@ void pool_moments(int d, const Views& src, const Views& dst, bool is_padded, con
                       dst[0].dtype == DType::kF64 || needs_float64_sums(problem, axis),
                       layout.lanes};
   kernel.is_box = !axis.taper;
-  if (is_scanned(tile.plan, d)) return scan(along, step, kernel, tile);
-  for (const bool interior : {true, false}) {
-    kernel.lanes = along.list_stretches(kernel.sums_in_float64, interior, step, tile.program);
-    if (kernel.lanes)
-      add_call(needs_float64_sums(problem, axis) ? "long moments" : "short moments", kernel, step,
-               tile);
-  }
+  is_scanned(tile.plan, d) ? scan(along, step, kernel, tile)
+                           : sum_each_window(along, step, kernel, tile);
 }
 
 }  // namespace

@@ -55,8 +55,7 @@ Run unpooled_kernel(const MomentKernel& kernel) {
 
 Run moment_kernel(const MomentKernel& kernel) {
   if (kernel.kind == MomentKernel::kDirect) return direct_moments(kernel);
-  if (kernel.kind == MomentKernel::kScan || kernel.kind == MomentKernel::kScanPieces)
-    return scanned_moments(kernel);
+  if (kernel.kind == MomentKernel::kScan) return scanned_moments(kernel);
   return kernel.dtype == DType::kF64 ? unpooled_kernel<double>(kernel)
                                      : unpooled_kernel<float>(kernel);
 }

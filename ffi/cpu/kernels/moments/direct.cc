@@ -17,7 +17,8 @@ void sum_each_window(const void* arguments, Buffers buffers) {
       const MomentStretch s = step.stretches[k];
       const A *const weights = static_cast<const A*>(s.weights), share = 1 / s.total;
       const A correction = correction_of(step, row, s.effective_taps);
-      for (int64_t i = 0; i < s.repeats.count; ++i) {
+      for (int64_t next = 0; next < s.repeats.count; next += Sums::kPieces) {
+        const int64_t i = min(next, s.repeats.count - Sums::kPieces);
         arrays.cover(s.lanes, [&](int64_t lane) JAXPOOL_LAMBDA {
           const int64_t src = s.src + i * s.repeats.src_pitch + lane;
           typename Sums::Pivot pivot;
@@ -40,7 +41,8 @@ Run direct_moments(const MomentKernel& kernel) {
     using Sums = decltype(sums);
     // Only the commonest sums also get a form for boxes, which has no multiplications.
     constexpr bool kHasBoxForm = sizeof(typename Sums::V) == JAXPOOL_VECTOR_BYTES &&
-                                 sizeof(typename Sums::A) == 4 && !kIsFallback;
+                                 sizeof(typename Sums::A) == 4 && Sums::kPieces == 1 &&
+                                 !kIsFallback;
     return kernel.is_box ? sum_each_window<Sums, kHasBoxForm> : sum_each_window<Sums, false>;
   });
 }

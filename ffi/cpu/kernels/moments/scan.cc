@@ -52,10 +52,7 @@ void scan_windows(const void* arguments, Buffers buffers) {
 }  // namespace
 
 Run scanned_moments(const MomentKernel& kernel) {
-  const auto choose = [](auto sums) -> Run { return scan_windows<decltype(sums)>; };
-  if (kernel.kind == MomentKernel::kScan) return with_moment_types(kernel, choose);
-  return kernel.dtype == DType::kF64 ? with_moment_sums<double, double, true>(kernel, choose)
-                                     : with_moment_sums<float, double, true>(kernel, choose);
+  return with_moment_types(kernel, [](auto sums) -> Run { return scan_windows<decltype(sums)>; });
 }
 
 }  // namespace jaxpool::cpu::JAXPOOL_ISA

@@ -19,12 +19,13 @@ JAXPOOL_INLINE double correction_of(const MomentStep& step, int64_t row, double 
 }
 
 // Sums of type A, for U registers of N lanes each, over arrays of type S. If kInPieces, the
-// lanes are far apart, each in its own piece of a row.
+// lanes lie apart, as `MomentKernel::in_pieces` says.
 template <class S_, class A_, int kInputs, bool kReadsSpreads, int N, int U, bool kInPieces = false>
 struct MomentSums {
   using S = S_;
   using A = A_;
   using V = Reg<A, N>;
+  static constexpr int kPieces = kInPieces ? N : 1;
   static constexpr int kMoments = kInputs == 1 ? 2 : kMostMoments;
 
   // The arrays at one row. The last register lies at `last`, so it may overlap its neighbour.
@@ -157,17 +158,14 @@ struct MomentSums {
 };
 
 // Returns choose(sums) for the kernel's inputs and lanes.
-template <class S, class A, bool kInPieces = false, class Choose>
+template <class S, class A, class Choose>
 Run with_moment_sums(const MomentKernel& kernel, Choose choose) {
   const auto sized = [&](auto inputs, auto spreads) -> Run {
     constexpr int W = kWidth<A>, Q = kQuad<A>, U = inputs == 1 ? kMomentStripVectors : 1;
-    if constexpr (kInPieces) {
-      return choose(MomentSums<S, A, inputs, spreads, W, 1, true>{});
-    } else {
-      if (kernel.lanes >= W) return choose(MomentSums<S, A, inputs, spreads, W, U>{});
-      if (kernel.lanes >= Q) return choose(MomentSums<S, A, inputs, spreads, Q, 1>{});
-      return choose(MomentSums<S, A, inputs, spreads, 1, 1>{});
-    }
+    if (kernel.in_pieces) return choose(MomentSums<S, A, inputs, spreads, W, 1, true>{});
+    if (kernel.lanes >= W) return choose(MomentSums<S, A, inputs, spreads, W, U>{});
+    if (kernel.lanes >= Q) return choose(MomentSums<S, A, inputs, spreads, Q, 1>{});
+    return choose(MomentSums<S, A, inputs, spreads, 1, 1>{});
   };
   const auto with_inputs = [&](auto inputs) {
     return kernel.reads_spreads ? sized(inputs, Constant<1>{}) : sized(inputs, Constant<0>{});
