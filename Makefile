@@ -5,7 +5,7 @@ BIN := $(abspath $(VENV))/bin
 NATIVE_SOURCES := $(shell find ffi tests benchmarks -name '*.h' -o -name '*.cc' -o -name '*.cu*')
 SANITIZE := -O1 -fno-inline -g1 -fsanitize=address,undefined -fno-sanitize-recover=all \
   -D_GLIBCXX_ASSERTIONS
-RACES := -O1 -fno-inline -g1 -fsanitize=thread
+RACES := -O0 -g1 -fsanitize=thread
 export PATH := $(BIN):$(PATH)
 
 .PHONY: demo test test-peers test-slow test-sanitized test-aarch64 test-cuda-host test-packages
@@ -59,7 +59,7 @@ test-sanitized: $(VENV)/.tools
 
 test-threads: $(VENV)/.tools
 	$(BIN)/cmake -S tests/native -B build/threads -G Ninja -DJAXPOOL_AVX=OFF \
-	  -DCMAKE_CXX_FLAGS="$(RACES)"
+	  -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_CXX_FLAGS="$(RACES)"
 	$(BIN)/cmake --build build/threads --target cpu_test
 	TSAN_OPTIONS=halt_on_error=1 setarch -R build/threads/cpu_test 600
 
