@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 
 from benchmarks.harness.timing import Comparison
 from benchmarks.suites.cliffs import Time
-from benchmarks.suites.programs import LIBRARIES
 from benchmarks.suites.rows import Result, mean_speedup
 
 _WORST = 5
+_LIBRARIES = ("dm_pix", "scikit-image", "bottleneck")  # the programs' peers that are not plain JAX
 _COLUMNS = [(True, False), (True, True), (False, False), (False, True)]
 _HEADINGS = ["last, forward", "last, backward", "first, forward", "first, backward"]
 
@@ -116,7 +116,9 @@ def programs(found: Sequence[dict[str, Any]]) -> str:
     for entry in found:
         seconds, sizes = dict(entry["seconds"]), entry["bytes"]
         own = seconds.pop("jaxpool")
-        others = [f"{seconds.pop(name) / own:.3g}x {name}" for name in LIBRARIES if name in seconds]
+        others = [
+            f"{seconds.pop(name) / own:.3g}x {name}" for name in _LIBRARIES if name in seconds
+        ]
         best = min(seconds, key=seconds.__getitem__)
         speedups.append(seconds[best] / own)
         memory = f"{sizes['jaxpool'] / sizes[best]:.2f}"

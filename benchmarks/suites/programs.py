@@ -21,7 +21,6 @@ from benchmarks.harness.workloads import Row, centred, dimensions
 from benchmarks.peers import filters, jax_peers
 from benchmarks.peers.jax_peers import Pool
 
-LIBRARIES = ("dm_pix", "scikit-image", "bottleneck")
 _SSIM_SIGMA = 1.5
 _FRAME = (1080, 1920)
 
