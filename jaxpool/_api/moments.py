@@ -53,8 +53,8 @@ def var_pool(
     """The mean and the variance of `inputs` over sliding windows.
 
     Unlike `avg_pool(x * x) - avg_pool(x) ** 2`, the variance is accurate whatever the offset. It is
-    never negative, and equal values give exactly 0. Arguments not listed here are those of
-    `avg_pool`. Zero padding that counts is data.
+    never negative, and equal values give exactly 0, unless they are near the largest float.
+    Arguments not listed here are those of `avg_pool`. Zero padding that counts is data.
 
     Args:
       window_shape: as in `avg_pool`, but no tap may be negative.

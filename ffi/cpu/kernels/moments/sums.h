@@ -1,8 +1,9 @@
 // The sums that local moments are made from, which direct.cc and scan.cc share.
 //
 // They are taken about a pivot, which is a cell of the same window. So a large offset cancels
-// before anything is squared, equal values give exactly 0, and nothing outside the window has any
-// effect. A later axis adds the spreads of its sources to the spread of their means.
+// before anything is squared, and nothing outside the window has any effect. Equal values give
+// exactly 0, except past 4e298 in float64. A later axis adds the spreads of its sources to the
+// spread of their means.
 #pragma once
 
 #include "cpu/kernels/support/frame.h"
